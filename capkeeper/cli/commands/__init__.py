@@ -1,1 +1,1 @@
-"""What each command does. `capkeeper.cli.main` declares their names and flags."""
+"""What each command does. Its flags are in `capkeeper.cli.declarations`."""
