@@ -10,6 +10,7 @@ from capkeeper.core.model.api import State
 from capkeeper.core.spec.problems import BadInput, Problem, quoted, suggestion
 from capkeeper.core.stack.storage import Unreadable
 from functions import fleet, hub
+from functions.summaries import StackSummary
 
 PAGE = 50
 LARGEST_PAGE = 200
@@ -33,7 +34,7 @@ class Query:
         states, tags = ([value for name, value in given if name == each] for each in ("state", "tag"))
         return cls(last.get("after", ""), int(last.get("limit", PAGE)), states, tags)
 
-    def matches(self, stack: fleet.StackSummary) -> bool:
+    def matches(self, stack: StackSummary) -> bool:
         return (not self.states or stack.state in self.states) and all(map(stack.has_tag, self.tags))
 
 

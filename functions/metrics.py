@@ -11,8 +11,8 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.registry import Collector
 
 from capkeeper.breakdown import Dollars
-from functions.fleet import ResourceSummary, StackSummary
 from functions.listing import STATES
+from functions.summaries import ResourceSummary, StackSummary
 
 HEADERS = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4, "Cache-Control": "no-store"}
 

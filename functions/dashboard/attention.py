@@ -8,7 +8,7 @@ from enum import IntEnum
 from capkeeper.core.model import Error
 from capkeeper.core.stack.notices import expiry_warning
 from functions.dashboard.wording import moment, per_hour, relative
-from functions.fleet import ResourceSummary, StackSummary
+from functions.summaries import ResourceSummary, StackSummary
 
 SOON = timedelta(hours=1)
 OVERDUE = timedelta(minutes=10)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from capkeeper import chart
 from capkeeper.breakdown import Use
 from capkeeper.core.state.journal import Level
-from functions.fleet import StackSummary
 from functions.history import Past
+from functions.summaries import StackSummary
 
 SHORTEST_CHART = timedelta(minutes=10)
 _MARKED = {"idle": "released as idle", "expiry": "expired", "loss": "lost", "rollback": "rolled back"}

@@ -9,7 +9,7 @@ from capkeeper.breakdown import Dollars, Use
 from functions.dashboard import attention
 from functions.dashboard.attention import Concern, Severity
 from functions.dashboard.query import Query
-from functions.fleet import StackSummary
+from functions.summaries import StackSummary
 
 MOST_CONCERNED = 5
 """The stacks whose concerns stand above the list, unless only those that need attention are asked for."""

@@ -12,7 +12,7 @@ from azure.functions import HttpRequest, HttpResponse
 from capkeeper import breakdown, chart, words
 from capkeeper.core.spec.fields import format_time
 from capkeeper.core.spec.problems import BadInput, suggestion
-from functions import fleet, history, hub
+from functions import fleet, history, hub, summaries
 from functions.answers import Refusal
 from functions.dashboard import attention, detail, wording
 from functions.dashboard.overview import Entry, overview
@@ -87,7 +87,7 @@ async def _fleet(client: hub.Client, query: Query) -> HttpResponse:
 
 async def _stack(client: hub.Client, query: Query) -> HttpResponse:
     entity = await hub.entity(client, query.stack)
-    if not (opened := fleet.open_stack(entity) if entity else None):
+    if not (opened := summaries.open_stack(entity) if entity else None):
         hint = suggestion(query.stack, await hub.listing(client))
         raise Refusal(404, f"there is no stack named '{query.stack}'{hint}")
     stack, status = opened
