@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 
 from activities import cache
 from activities.failure import Failure
@@ -67,7 +67,8 @@ def _key(lookup: Lookup) -> tuple[str, ...]:
 
 
 def _now(lookup: Lookup) -> datetime:
-    return lookup.asked or datetime.now(UTC)
+    assert lookup.asked  # The orchestrator dates each lookup that it sends.
+    return lookup.asked
 
 
 def with_gpus(size: Size, name: str, count: int, *, fraction: bool = False) -> Size:
