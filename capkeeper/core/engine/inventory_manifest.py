@@ -19,6 +19,8 @@ _NAME_LENGTH = 30
 
 
 class Draft:
+    """Collects the manifest's resources, and the reasons why other reservations are left out."""
+
     def __init__(self, stack: str, now: datetime) -> None:
         self._stack, self._now = stack, now
         self._resources: dict[str, Json] = {}

@@ -25,7 +25,7 @@ class Planner(Workspace):
         super().__init__(*arguments)
         self.run, self._tokens = run, 0
         self.carried = {step.token for step in self.context.open_steps()}  # Opened by earlier runs.
-        self._unresumed, self._forgiven = set(self.carried), set[str]()
+        self._unresumed, self._failures_reset = set(self.carried), set[str]()
         self._started: set[str] = set()
 
     def begin(self) -> list[Step]:
@@ -33,9 +33,9 @@ class Planner(Workspace):
         self.state.tag_keys = sorted({*self.state.tag_keys, *self.revision.manifest.tags})
         due = []
         for name in self.names:
-            if name not in self._forgiven:
-                self._forgiven.add(name)
-                self._forgive(self.resource(name))
+            if name not in self._failures_reset:
+                self._failures_reset.add(name)
+                self._reset_failures(self.resource(name))
             for step in self.state.resources[name].open:
                 if step.token in self._unresumed and step.obj.listing not in self.unread:
                     self._unresumed.remove(step.token)
@@ -47,7 +47,7 @@ class Planner(Workspace):
         self.stale, self.touched = set(self.names), set(self.names)
         return due
 
-    def _forgive(self, resource: AnyResource) -> None:
+    def _reset_failures(self, resource: AnyResource) -> None:
         """Forget a resource's failures when a request comes, or when it is time to try again."""
         state = resource.state
         if self.asked or (not state.moving and state.retry_at and state.retry_at <= self.now):
@@ -120,14 +120,15 @@ class Planner(Workspace):
         return busy
 
     def _ask(self, name: str, phase: Phase, but_not_in: Collection[Cloud] = ()) -> list[Step]:
-        if self._blind(resource := self.resource(name)):
+        if self._unreadable(resource := self.resource(name)):
             return []
         self.apply(name, decision := resource.decision(phase))
         steps = (step for step in decision.steps if step.obj.cloud not in but_not_in)
         # A halted resource still gets some steps to move an expiry or to restart a VM.
         return self._admit(name, steps, rescue=phase in ("renew", "restore")) if decision.steps else []
 
-    def _blind(self, resource: AnyResource) -> bool:
+    def _unreadable(self, resource: AnyResource) -> bool:
+        """Tell whether a failed read of one of its objects holds up the whole resource."""
         whole = resource.ctx.unreadable and not resource.independent_objects
         return bool(whole and resource.ctx.read_error(resource.named()))
 
@@ -136,7 +137,7 @@ class Planner(Workspace):
         resource, admitted = self.resource(name), []
         objects = self.objects_at_load[name] + 2 * (resource.spec.most_objects() if resource.has_spec else 0)
         most = STEPS_PER_OBJECT * (objects + 2) * (1 + rescue)
-        for step in [] if self._blind(resource) else steps:
+        for step in [] if self._unreadable(resource) else steps:
             state = self.state.resources[name]
             others = (self.state.resources[each].open for each in {name, step.obj.resource or name})
             taken = any(retries.blocks(other, step) for each in others for other in each)

@@ -66,7 +66,7 @@ class Refresh:
         state.observed, state.read_at, state.warnings = None, work.started, []
         state.unreadable = {key: error for key, error in state.unreadable.items() if key in self._listings}
         state.outages = {key: outage for key, outage in state.outages.items() if key in self._listings}
-        self._wind_up()
+        self._update_stack()
 
     def _expected(self) -> ByKey:
         """Return what the manifest names, overlaid by what the state knows. Only the latter has an owner."""
@@ -93,9 +93,11 @@ class Refresh:
         for obj in [*known.values(), *(obj for obj in self._imports if obj.key not in known)]:
             expected.setdefault(obj.listing, []).append(obj)
         # A destroy of a manifest that was never planned has no names to look up, so it searches too.
-        searches = self.adopting or len(self.work.specs) < len(manifest.resources)
-        searches |= self.state.search_unfinished or (self._still_looking and self.work.revision.adopt)
-        for place in sorted(manifest.places()) if searches else []:
+        unplanned = len(self.work.specs) < len(manifest.resources)
+        # `search_unfinished` does not cover a conflict, or a read that fails only after the adoption.
+        adopting_destroy = self._still_looking and self.work.revision.adopt
+        everywhere = self.adopting or unplanned or self.state.search_unfinished or adopting_destroy
+        for place in sorted(manifest.places()) if everywhere else []:
             for name, kind in KINDS.items():
                 searched = kind.marked and kind.always_searched and not kind.listed_with
                 if searched and name.startswith(f"{place.cloud}."):
@@ -110,7 +112,7 @@ class Refresh:
                 tag_keys=sorted({*self.state.tag_keys, *manifest.tags, *marks.MARKS}),
                 search=self.adopting or self.work.ended,
                 adopting=self.adopting,
-                everywhere=searches and first[listing.kind, listing.scope.role] == listing,
+                everywhere=everywhere and first[listing.kind, listing.scope.role] == listing,
             )
 
     def follow_ups(self, answers: Iterable[Found]) -> list[Query]:
@@ -140,7 +142,7 @@ class Refresh:
         self._note_failures(asked, failures, expected)
         self._note_objects(asked - failures.keys(), list(self._in_their_own_scopes(seen)), expected)
         self.work.unread -= asked
-        self._wind_up()
+        self._update_stack()
 
     def _in_their_own_scopes(self, seen: list[CloudObject]) -> Iterator[CloudObject]:
         """Leave out what a role sees of another role's resource, unless that role makes no read there."""
@@ -202,6 +204,7 @@ class Refresh:
         unowned = {
             key: obj for key, obj in state.unowned.items() if key in wanted and obj.listing not in read
         }
+        # `context.open_steps()` would miss those of a resource that has neither a spec nor an object.
         steps = [step for each in state.resources.values() for step in each.open]
         # Its marks may be on their way, so an open import is seen through even if it is no longer wanted.
         importing = {step.obj.key for step in steps if step.action == "import"}
@@ -224,7 +227,7 @@ class Refresh:
                 unowned |= {seen.key: seen} if seen.key in wanted and not seen.owner else {}
                 to_take = seen.key in unowned or (seen.key in importing and not seen.owner)
                 free = to_take and not seen.attrs.unfit and (not seen.mark or seen.mark.forgotten)
-                conflicts |= {seen.key: _in_the_way(seen)} if named and not free else {}
+                conflicts |= {seen.key: _name_conflict(seen)} if named and not free else {}
         by_resource: dict[str, ByKey] = {name: {} for name in state.resources}
         for key, obj in objects.items():
             by_resource.setdefault(obj.resource, {})[key] = obj
@@ -274,12 +277,13 @@ class Refresh:
         held_before = was.granted if seen.state == "busy" else seen.held_before
         return seen.but(held_before=held_before, ownership=was.ownership, slot=was.slot)
 
-    def _wind_up(self) -> None:
+    def _update_stack(self) -> None:
+        """Update what depends on all scopes: the conflict, the time of the reading and the owner ids."""
         work, state = self.work, self.state
         # An ended stack does not conflict with another owner's new stack of the same name.
         ending = not {"destroy", "forget"}.isdisjoint(work.reasons)
         if self._foreign and (not work.ended or ending or self._had_conflict):
-            state.conflict = _conflict(work.revision.manifest.stack, self._foreign)
+            state.conflict = _owner_conflict(work.revision.manifest.stack, self._foreign)
         elif not work.unread:
             state.conflict = None if work.ended else self._roles.clash()
         if not work.unread:
@@ -298,17 +302,19 @@ class Refresh:
         self.work.load()
 
 
-def _in_the_way(obj: CloudObject) -> Error:
-    usual = "this stack did not create it; --adopt takes it over"
-    usual = "it does not carry this stack's mark" if KINDS[obj.kind].marked else usual
-    usual = (
-        "was left by `forget`; import it if it is a reservation" if obj.mark and obj.mark.forgotten else usual
-    )
-    reason = obj.attrs.unfit or usual
+def _name_conflict(obj: CloudObject) -> Error:
+    if obj.attrs.unfit:
+        reason = obj.attrs.unfit
+    elif obj.mark and obj.mark.forgotten:
+        reason = "was left by `forget`; import it if it is a reservation"
+    elif KINDS[obj.kind].marked:
+        reason = "it does not carry this stack's mark"
+    else:
+        reason = "this stack did not create it; --adopt takes it over"
     return Error(kind="conflict", code="NotOurs", message=f"{obj.title} already exists, and {reason}")
 
 
-def _conflict(stack: str, foreign: list[CloudObject]) -> Error:
+def _owner_conflict(stack: str, foreign: list[CloudObject]) -> Error:
     others = f" and {len(foreign) - 1} more" if len(foreign) > 1 else ""
     message = (
         f"Another owner holds a stack named '{stack}': {foreign[0].title}{others}. If its state was lost, "

@@ -22,19 +22,16 @@ def describe(record: Record) -> StackStatus:
         ended, budget = work.ended, None if work.ended else revision.budget
         for name in dict.fromkeys([*revision.manifest.resources, *work.names]):
             if name not in work.names:  # Its need has not become sources yet.
-                spec, unplanned = (
-                    revision.manifest.resources[name],
-                    "working" if busy or not ended else "released",
-                )
-                resources[name] = ResourceStatus(type=spec.type, state=unplanned)
+                unplanned: State = "working" if busy or not ended else "released"
+                resources[name] = ResourceStatus(type=revision.manifest.resources[name].type, state=unplanned)
             elif name in revision.manifest.resources or not work.resource(name).released():
                 resources[name] = _resource_status(work, work.resource(name), busy)
                 warnings += [f"{name}: {warning}" for warning in resources[name].warnings]
         # A stack is not released while a scope that may hold something of it cannot be read.
         unreadable = record.state.unreadable
-        blind = (e for key, e in unreadable.items() if revision.destroyed or key in record.state.listings)
+        unread = (e for key, e in unreadable.items() if revision.destroyed or key in record.state.listings)
         conflict = None if revision.forgets else record.state.conflict
-        error = conflict or (next(blind, None) if ended else None)
+        error = conflict or (next(unread, None) if ended else None)
         retrying = error in work.context.excused
         warnings += [each.message for each in unreadable.values() if each != error]
         warnings += [] if ended else revision.manifest.warnings()

@@ -32,7 +32,7 @@ class Workspace:
         matches: Mapping[str, Matches] | None = None,
     ) -> None:
         self.revision, self.reasons, self.ended = revision, reasons, revision.ended(now)
-        # By a request, and not by a timer.
+        # Whether a request started the run, and not a timer.
         self.asked = bool({"apply", "destroy", "forget", "renew", "check"} & set(reasons))
         self.state = state.but(resources=dict(state.resources))  # Its other fields are replaced whole.
         Roles(revision.manifest, self.state).update_state()
@@ -57,9 +57,12 @@ class Workspace:
         for name in [*listed, *self.state.retired, *states]:
             state = states.setdefault(name, ResourceState())
             spec = listed.get(name) or self.state.retired.get(name)
-            # Without a spec, a later read can correct the type: a block's lock alone looks like another's.
-            type_name = spec.type if spec else type_of(state) if state.objects else None
-            if type_name and (name not in peers or peers[name].type_name != type_name):
+            if not (spec or state.objects):
+                continue
+            # Without a spec the type is inferred at every load, since a later read can correct it:
+            # a block's lock alone looks like an object of another type.
+            type_name = spec.type if spec else type_of(state)
+            if name not in peers or peers[name].type_name != type_name:
                 stored = None if name in peers else state.memory
                 wanted = name in listed and not self.ended
                 peers[name] = TYPES[type_name][1](name, type_name, spec, wanted=wanted)

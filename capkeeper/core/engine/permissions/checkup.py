@@ -20,6 +20,8 @@ class CheckupRequest(Payload):
 
 
 class Checkup:
+    """One run of `doctor`, as its answers come in."""
+
     def __init__(self, request: CheckupRequest) -> None:
         self._request = request
         self._regions: dict[Scope, list[str]] = {}
