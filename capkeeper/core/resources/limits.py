@@ -26,9 +26,10 @@ class Limits:
     budget: float | None = None
     """The lower of the manifest's budget and the operator's ceiling, in dollars an hour."""
     ceiling: float | None = None
-    commitment: float | None = None
+    max_commitment: float | None = None
     """The operator's limit on a stack's fees, in dollars."""
     committed: float | None = 0
+    """What counts against the budget so far, in dollars an hour. None if a price is unknown."""
     taken: Mapping[str, int] = field(default_factory=dict)
     """By quota, what the run has used since the preflight."""
 

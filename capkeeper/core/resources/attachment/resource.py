@@ -48,7 +48,7 @@ class Attachment(Consumer[AttachmentSpec, Memory]):
 
     def _check(self, target: Target) -> None:
         """Refuse a target that cannot join the capacity, whatever that holds."""
-        capacity, listed = self.capacity(self.spec.capacity), self._listed(target)
+        capacity, listed = self.capacity(self.spec.capacity), self._fitting_groups(target)
         if target.obstacle:
             raise Refused("TargetUnfit", f"{target.title} cannot use a reservation: {target.obstacle}")
         if target.group and target.group not in self._groups():
@@ -72,7 +72,7 @@ class Attachment(Consumer[AttachmentSpec, Memory]):
             return all(self.failure("start", obj) for obj in down)
         return not self.memory.gave_up and all(obj.key == target.obj.key for obj in down)
 
-    def _listed(self, target: Target) -> dict[str, CloudObject]:
+    def _fitting_groups(self, target: Target) -> dict[str, CloudObject]:
         """Return the groups whose sources have a reservation for the target in each of its zones."""
         capacity = self.capacity(self.spec.capacity)
         possible = [*(option.reservation for option in capacity.every_option), *capacity.listed_imports()]
@@ -86,7 +86,7 @@ class Attachment(Consumer[AttachmentSpec, Memory]):
         """Return the group that it belongs in, or None while the capacity holds nothing that it could use."""
         reservations = self.capacity(self.spec.capacity).reservations()
         usable = [obj for obj in reservations if obj.state == "ok"]
-        ready = [group for group in self._listed(target) if target.fits(group, usable)]
+        ready = [group for group in self._fitting_groups(target) if target.fits(group, usable)]
         if target.group in ready or (not ready and target.fits(target.group, reservations)):
             return target.group
         return next(iter(ready), None)
@@ -223,7 +223,7 @@ class Attachment(Consumer[AttachmentSpec, Memory]):
         except Refused:
             return 0
         # Another subscription has its own quota, and its own numbers for the zones.
-        belongs = reservation.scope == target.obj.scope and group in self._listed(target)
+        belongs = reservation.scope == target.obj.scope and group in self._fitting_groups(target)
         stays_up = target.zones and not target.behind and target.groups <= {group}
         if not (belongs and stays_up and self._home(target) in (None, group) and self._free_to_move(target)):
             return 0

@@ -35,7 +35,7 @@ def at_rest(view: BlockView) -> Memory:
     if not search_due(view):
         return memory
     found = offers.prospects(view)
-    errors = {key: each.error for key, each in found.items() if each.error}
+    errors = _errors(found)
     # Another buyer's block may be why nothing is on offer, so only a refusal ends the attempt this early.
     if (until := held_back(view)) and not (memory.refusals and all(each.hopeless for each in found.values())):
         return memory.but(errors=errors, next_try=until)
@@ -49,6 +49,10 @@ def at_rest(view: BlockView) -> Memory:
     return memory.give_up(hindrance if hindrance and offers.best(view, found) else _why_none(view, found))
 
 
+def _errors(found: Mapping[str, offers.Prospect]) -> dict[str, Error]:
+    return {key: each.error for key, each in found.items() if each.error}
+
+
 def _hindrance(view: BlockView, found: Mapping[str, offers.Prospect]) -> Error | None:
     """Return what kept the run from searching, or from buying the offer that it found."""
     if offers.best(view, found):
@@ -60,7 +64,7 @@ def _hindrance(view: BlockView, found: Mapping[str, offers.Prospect]) -> Error |
 
 def _why_none(view: BlockView, found: Mapping[str, offers.Prospect]) -> Error:
     searches = offers.wanted_searches(view)
-    errors = {key: each.error for key, each in found.items() if each.error}
+    errors = _errors(found)
     causes = [f"{offers.describe(searches[key][1])}: {error.message}" for key, error in errors.items()]
     # The source that opens first has the date to come back on.
     first = min(errors, key=lambda key: found[key].opens or view.ctx.started)

@@ -174,8 +174,8 @@ def _too_dear(view: BlockView, source: BlockSource, offer: CloudObject) -> Prosp
     more = total([limits.committed, hourly(offer), -(hourly(block) or 0) if block else 0])
     if fee > view.spec.max_total:
         code, why = "OverMaxTotal", f"over the 'max_total' of {dollars(view.spec.max_total)}"
-    elif limits.commitment is not None and (fees is None or max(fees, CENT) > limits.commitment):
-        most = f"allows a stack {dollars(limits.commitment)} in fees"
+    elif limits.max_commitment is not None and (fees is None or max(fees, CENT) > limits.max_commitment):
+        most = f"allows a stack {dollars(limits.max_commitment)} in fees"
         code, why = "OverCommitment", f"and the operator's CAPKEEPER_MAX_COMMITMENT {most}"
     elif limits.budget is not None and (more is None or more > limits.budget):
         rate = f"{dollars(hourly(offer) or 0)} an hour"
@@ -184,5 +184,5 @@ def _too_dear(view: BlockView, source: BlockSource, offer: CloudObject) -> Prosp
         return None
     error = Error(kind="quota", code=code, message=f"the offer would bring its fee to {dollars(fee)}, {why}")
     # A quoted fee follows demand, and a budget frees up.
-    fixed = limits.commitment == 0 or not (source.sale.quotes_fees or code == "OverBudget")
+    fixed = limits.max_commitment == 0 or not (source.sale.quotes_fees or code == "OverBudget")
     return Prospect(error=error, hopeless=fixed)

@@ -56,10 +56,10 @@ class Chooser:
         costed: list[tuple[AnySource, float | None]] = []
         for source in written:
             if not source.by_need:
-                costed.append((source, _whole(self._price(source), count, source.weight)))
+                costed.append((source, _whole_hourly(self._price(source), count, source.weight)))
                 continue
             listed = [*(each for each, _ in costed), *(each for each in written if not each.by_need)]
-            costed += self._meeting(source, count, room, listed)
+            costed += self._sources_for(source, count, room, listed)
         if not costed:
             raise Refused("NothingMeetsTheNeed", "; ".join(self.choice.left_out))
         if spec.prefer == "cheapest":
@@ -71,7 +71,7 @@ class Chooser:
             return source.price
         return self.market.prices.get(price_key(source), Quote()).hourly
 
-    def _meeting(
+    def _sources_for(
         self, need: AnySource, count: int, room: int, listed: list[AnySource]
     ) -> list[tuple[AnySource, float | None]]:
         """Return a need's sources with the cost of the whole count, cheapest first."""
@@ -87,7 +87,7 @@ class Chooser:
                 size = size.but(
                     zones=size.zones and zones, hourly=size.hourly if need.price is None else need.price
                 )
-                found.append((size, need.with_size(size), _whole(size.hourly, count, source.weight)))
+                found.append((size, need.with_size(size), _whole_hourly(size.hourly, count, source.weight)))
         found.sort(key=lambda each: (each[2] is None, each[2] or 0, -each[1].weight))
         # What is held stays listed whatever it costs now, or a new price would swap it.
         held = [each for each in found if (need.cloud, each[0].region, each[0].size.lower()) in self._held]
@@ -174,7 +174,7 @@ def _slots(source: AnySource) -> list[str]:
     return [slot_key(reservation) for reservation, _ in source.objects("", "", {})]
 
 
-def _whole(price: float | None, count: int, weight: int) -> float | None:
+def _whole_hourly(price: float | None, count: int, weight: int) -> float | None:
     """Return the hourly cost of the whole count, rounded up to machines."""
     return None if price is None else round(price * -(-max(count, 1) // weight), 6)
 

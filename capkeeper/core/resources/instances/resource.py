@@ -66,7 +66,9 @@ class Instances(Consumer[InstancesSpec, Memory]):
 
     def decide(self, phase: Phase) -> Decision[Memory]:
         if phase == "restore":
-            return Decision([self._with_metadata(step) for step in map(self._go_back, self._owed()) if step])
+            return Decision(
+                [self._with_metadata(step) for step in map(self._go_back, self._half_changed()) if step]
+            )
         if phase == "acquire":
             return self._acquire()
         return Decision(self._release() if phase == "release" else [])
@@ -201,7 +203,7 @@ class Instances(Consumer[InstancesSpec, Memory]):
 
     # Going back
 
-    def _owed(self) -> list[CloudObject]:
+    def _half_changed(self) -> list[CloudObject]:
         """List, as they were, the VMs that a change has left half-way."""
         return [vm for vm in self.memory.before.values() if not self._finished(vm)]
 
@@ -228,7 +230,7 @@ class Instances(Consumer[InstancesSpec, Memory]):
     def _release(self) -> list[Step]:
         leaving = filter(self._leaving, self.objects(VM))
         steps = [delete(vm, disruption="replace" if self._member_for(vm) else None) for vm in leaving]
-        needed = {GcpVm.of(vm).disk for vm in [*self.objects(VM), *self._owed()]}
+        needed = {GcpVm.of(vm).disk for vm in [*self.objects(VM), *self._half_changed()]}
         return steps + [
             delete(disk, f"delete {disk.title}, with its data" if GcpDisk.of(disk).booted else None)
             for disk in self.objects(DISK)
