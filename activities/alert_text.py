@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 
 from capkeeper import breakdown, words
 from capkeeper.core.model import Error, ResourceStatus, StackStatus
@@ -115,4 +115,4 @@ def _cause(error: Error) -> str:
 
 
 def _time(time: datetime) -> str:
-    return time.astimezone(UTC).strftime("%a %Y-%m-%d %H:%M UTC")
+    return f"{words.minute(time)} UTC"

@@ -5,7 +5,7 @@ import os
 
 from capkeeper.core.model import Cloud, Scope
 from capkeeper.core.model.clouds import azure_location
-from capkeeper.core.spec.problems import Problem
+from capkeeper.core.spec.problems import Path, Problem
 from capkeeper.core.stack.requests import Request
 
 _SCOPES = {
@@ -28,11 +28,10 @@ def admit(request: Request) -> Request:
     if request.manifest is None:
         return request
     problems = [
-        Problem(f"{value} is not among the operator's {setting}", ("resources", name))
+        problem
         for name, spec in request.manifest.resources.items()
         for place in spec.places()
-        for setting, value in ((_SCOPES[place.cloud], place.account), (_REGIONS, place.region))
-        if value and not _allows(setting, value)
+        for problem in _problems([place], [place.region], ("resources", name))
     ]
     if problems and request.action == "destroy" and not request.adopt:
         # The record knows where the stack is. The manifest would only send a run to where it may not go.
@@ -45,19 +44,9 @@ def admit(request: Request) -> Request:
     return request.but(ceiling=hourly, max_commitment=fees, allowed_regions=_listed(_REGIONS))
 
 
-def _listed(setting: str) -> list[str] | None:
-    listed = os.environ.get(setting, "").strip()
-    return list(map(azure_location, listed.split(","))) if listed else None
-
-
 def admit_search(places: list[Scope], named_regions: list[str]) -> None:
     """Raise if a search names a place where no stack may be."""
-    named = [(_SCOPES[place.cloud], place.account) for place in places]
-    if problems := [
-        Problem(f"{value} is not among the operator's {setting}")
-        for setting, value in (*named, *((_REGIONS, region) for region in named_regions))
-        if value and not _allows(setting, value)
-    ]:
+    if problems := _problems(places, named_regions):
         raise Forbidden(*dict.fromkeys(problems))
 
 
@@ -73,6 +62,22 @@ def accounts(cloud: Cloud) -> list[str]:
 def regions() -> list[str]:
     """List the regions that are allowed. With none listed, all are."""
     return _listed(_REGIONS) or []
+
+
+def _problems(places: list[Scope], named_regions: list[str], path: Path = ()) -> list[Problem]:
+    """Return a problem for each account, and then each region, that is not allowed."""
+    named = [(_SCOPES[place.cloud], place.account) for place in places]
+    named += [(_REGIONS, region) for region in named_regions]
+    return [
+        Problem(f"{value} is not among the operator's {setting}", path)
+        for setting, value in named
+        if value and not _allows(setting, value)
+    ]
+
+
+def _listed(setting: str) -> list[str] | None:
+    listed = os.environ.get(setting, "").strip()
+    return list(map(azure_location, listed.split(","))) if listed else None
 
 
 def _allows(setting: str, value: str) -> bool:

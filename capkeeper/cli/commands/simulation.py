@@ -22,7 +22,7 @@ from capkeeper.cli.views.chart import chart_page
 from capkeeper.cli.views.layout import Cell, line, text
 from capkeeper.cli.views.timeline import Move, Timeline
 from capkeeper.core.model import StackStatus
-from capkeeper.core.spec.fields import parse_duration, parse_time
+from capkeeper.core.spec.fields import parse_time, parse_ttl
 from capkeeper.host import Host
 from capkeeper.sandbox import World
 
@@ -43,9 +43,7 @@ async def simulate(
 ) -> int:
     file = read_manifest(path)
     begin = option("--start", parse_time, start) if start else datetime.now(UTC).replace(microsecond=0)
-    length = option("--for", parse_duration, duration) if duration is not None else None
-    if length is not None and not length:
-        raise Stop("--for: must be at least 1s", BAD_INPUT)
+    length = option("--for", parse_ttl, duration) if duration is not None else None
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise Stop(f"--html: {html} is not a file in a folder that exists", BAD_INPUT)
     timeline = await _rehearse(file, read_world(world) if world else None, begin, length)

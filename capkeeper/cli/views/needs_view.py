@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from capkeeper.cli.views import words
-from capkeeper.cli.views.layout import line, text
+from capkeeper.cli.views.layout import columns, line, text
 from capkeeper.core.model.api import Candidate, Choice
 
 
@@ -11,8 +11,7 @@ def need_lines(name: str, choice: Choice) -> list[Text]:
     """List the candidates, cheapest first, and then what was left out."""
     ranked = sorted(choice.candidates, key=lambda each: (each.whole_hourly is None, each.whole_hourly or 0))
     rows = [_cells(each) for each in ranked]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = [text("  " + "  ".join(map(str.ljust, row, widths)).rstrip()) for row in rows]
+    table = columns(rows, indent=2)
     left_out = [text(f"  Left out on {reason}", "dim") for reason in choice.left_out]
     return [line(text(name, "bold"), f": {words.counted(len(rows), 'candidate')}"), *table, *left_out]
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from capkeeper.core.model import Error
 from capkeeper.core.model.api import Author
 from capkeeper.core.model.history import UNKNOWN_ACTOR
+from capkeeper.core.model.searches import PlaceError
 from capkeeper.words import counted as counted
 from capkeeper.words import dollars as dollars
 from capkeeper.words import fee as fee
@@ -39,5 +40,5 @@ def replaced(author: Author) -> str:
     return f"This goes over revision {author.revision}, which {actor} made on {minute(author.time)} UTC."
 
 
-def refusal(error: Error) -> str:
+def refusal(error: Error | PlaceError) -> str:
     return f"{error.message} [{error.kind}: {error.code}]"

@@ -137,8 +137,7 @@ class _Builder:
 
     def _value(self, event: Any, path: Path) -> Any:
         self.document.lines.setdefault(path, event.start_mark.line + 1)
-        if len(path) > MAX_DEPTH:
-            raise _stop(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        _check_depth(event, len(path))
         if isinstance(event, events.AliasEvent):
             return self._alias(event, path)
         if event.tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|map|seq)", event.tag):
@@ -161,8 +160,7 @@ class _Builder:
             raise _stop(event, f"the alias {quoted(event.anchor)} has no finished anchor before it")
         value, values, characters = self.anchors[event.anchor]
         self._count(event, values, characters)
-        if len(path) + _depth(value) > MAX_DEPTH:
-            raise _stop(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        _check_depth(event, len(path) + _depth(value))
         return value
 
     def _mapping(self, path: Path) -> dict[str, Any]:
@@ -223,6 +221,11 @@ def _depth(value: Any) -> int:
     if isinstance(value, dict | list):
         return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
     return 0
+
+
+def _check_depth(event: Any, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _stop(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _stop(event: Any, message: str, path: Path = ()) -> BadInput:
