@@ -125,7 +125,7 @@ def _unit_axis(scale: _Scale, step: int) -> Iterator[str]:
 
 
 def _time_axis(scale: _Scale) -> Iterator[str]:
-    """A narrow page shows only every third label, so only those carry the date."""
+    """Draw the ticks. A narrow page shows only every third label, so only those carry the date."""
     steps = (timedelta(minutes=minutes) for minutes in TICK_MINUTES)
     step = next(step for step in steps if step * MOST_TIME_TICKS >= scale.end - scale.start)
     midnight = scale.start.replace(hour=0, minute=0, second=0, microsecond=0)

@@ -67,7 +67,7 @@ def _status(entity: hub.Entity) -> str | None:
 
 
 def _fault(name: str, value: str) -> str | None:
-    """An unknown parameter is no fault, since the first release ignored it."""
+    """Say what is wrong with a parameter. An unknown one passes, since the first release ignored it."""
     if name == "limit" and not (re.fullmatch(r"[0-9]{1,9}", value) and 1 <= int(value) <= LARGEST_PAGE):
         return f"must be a whole number from 1 to {LARGEST_PAGE}"
     if name == "state" and value not in STATES:

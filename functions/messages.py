@@ -31,7 +31,7 @@ class Renewal(Spec):
 
 
 class Message(Spec):
-    """On the queue, or as the data of a `capkeeper.request` event."""
+    """A request that comes on the queue, or as the data of a `capkeeper.request` event."""
 
     id: Annotated[str, Field(min_length=1, max_length=200)]
     action: Literal["apply", "destroy", "renew", "check"]
@@ -62,7 +62,7 @@ def named(stack: str, manifest: Manifest) -> Manifest:
 
 
 def read_message(content: bytes, sender: str) -> Request:
-    """`sender` is the actor of a message that names none."""
+    """Turn a message into a request. `sender` is the actor if the message names none."""
     document = read_document(content)
     message, manifest = parse(Message, document), None
     if isinstance(message.manifest, str):

@@ -18,7 +18,7 @@ blueprint = df.Blueprint()
 
 
 class Unfit(Exception):
-    pass
+    """A message was refused, and the reason has been logged."""
 
 
 async def take(

@@ -16,7 +16,7 @@ from capkeeper.core.model.history import UNTAGGED, CostReport, CostRow
 
 
 async def cost(flags: Mapping[str, str | None], target: Target, *, as_csv: bool, as_json: bool) -> int:
-    """`flags` are named as the route's parameters are."""
+    """Print the cost of a period. `flags` are named as the route's parameters are."""
     if as_csv and as_json:
         raise Stop("give only one of --csv and --json", BAD_INPUT)
     async with connect(target) as api:

@@ -26,7 +26,7 @@ class FastForward:
     end: datetime
 
     def resume_at(self, status: StackStatus) -> datetime | None:
-        """When to let the stack wake next, if it can sleep through some of its wake-ups."""
+        """Return when to let the stack wake next, if it can sleep through some of its wake-ups."""
         resources = status.resources.values()
         if status.run or status.next_check is None or self._counting_idle(status):
             return None
@@ -74,7 +74,7 @@ def _between_searches(status: StackStatus) -> bool:
 
 
 def _sold_out(resource: ResourceStatus) -> bool:
-    """Between two passes of a hunt, and refused by every source that it waits for."""
+    """Say whether a hunt is between two passes, and every source that it waits for is sold out."""
     awaited = [source for source in resource.sources if source.next_try]
     refused = all(source.error and source.error.kind == "stockout" for source in awaited)
     return bool(resource.hunt and awaited and refused and not resource.doing)

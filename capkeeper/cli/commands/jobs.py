@@ -180,7 +180,8 @@ class Job:
         return status.state in ("released", "committed")
 
     async def _despite_signals(self, release: Coroutine[Any, Any, StackStatus]) -> StackStatus:
-        """A CI system that cancels a job sends one signal after another, so only a person can end this."""
+        """Wait for the release, unless Ctrl-C follows an earlier signal."""
+        # A CI system that cancels a job sends one signal after another, so only a person can end this.
         task, told = asyncio.create_task(release), False
         while number := await self._next_signal(task):
             if number == signal.SIGINT and told:

@@ -16,7 +16,7 @@ SANDBOX_ACCOUNTS = {"subscription": "00000000-0000-0000-0000-000000000000", "pro
 
 
 async def offers(flags: Mapping[str, object], target: Target, *, as_json: bool) -> int:
-    """`flags` are named as the route's parameters are."""
+    """List the offers. `flags` are named as the route's parameters are."""
     query = searches.parameters(flags)
     if target.sandbox and not query.keys() & SANDBOX_ACCOUNTS.keys():
         query |= SANDBOX_ACCOUNTS

@@ -123,7 +123,7 @@ def row_remarks(resource: ResourceStatus) -> Iterator[str]:
 
 
 def next_try(resource: ResourceStatus, now: datetime) -> str | None:
-    """A pass asks all sources at once, so one countdown serves them all."""
+    """Say how long it is until the next try. A pass asks all sources at once, so one time serves all."""
     tries = [source.next_try for source in resource.sources]
     if breakdown.is_block(resource) and resource.hunt:
         tries.append(resource.hunt.next_try)
@@ -159,12 +159,12 @@ def _has_counts(resource: ResourceStatus) -> bool:
 
 
 def _zones(rows: list[Row]) -> list[Text]:
-    """A need becomes dozens of sources, most of which are never asked."""
-    telling = [row for row in rows if row.holdings or activity(row)]
-    if (empty := len(rows) - len(telling)) <= MOST_EMPTY_ROWS:
+    # A need becomes dozens of sources, most of which are never asked.
+    active = [row for row in rows if row.holdings or activity(row)]
+    if (empty := len(rows) - len(active)) <= MOST_EMPTY_ROWS:
         return columns(map(_zone, rows), right=(3, 4), indent=2)
-    rest = text(f"  nothing held in {empty} {'other ' if telling else ''}pairs of size and zone", "dim")
-    return [*columns(map(_zone, telling), right=(3, 4), indent=2), rest]
+    rest = text(f"  nothing held in {empty} {'other ' if active else ''}pairs of size and zone", "dim")
+    return [*columns(map(_zone, active), right=(3, 4), indent=2), rest]
 
 
 def _zone(row: Row) -> list[Cell]:
