@@ -68,9 +68,7 @@ def _of_stack(stack: StackSummary, now: datetime) -> Iterator[Concern]:
     if error and stack.refused:
         then = "It is not tried again. Remove the cause, and apply again."
         yield Concern(Severity.CRITICAL, "Apply refused", error.message, then, error.code)
-    elif (
-        error and all(error != each.error for each in stack.resources) and not _transient(stack.state, error)
-    ):
+    elif error and all(error != each.error for each in stack.resources) and not _passing(stack.state, error):
         title = f"{'Forgetting' if stack.forgetting else 'Release'} is blocked" if stack.ending else "Failed"
         yield Concern(Severity.CRITICAL, title, error.message, _next_try(stack, None, now), error.code)
 
@@ -94,7 +92,7 @@ def _trouble(stack: StackSummary, resource: ResourceSummary) -> tuple[Severity, 
     name, error = resource.name, resource.error
     if resource.in_doubt:
         return Severity.CRITICAL, f"{name} has {resource.in_doubt} in doubt"
-    stuck = resource.state == "failed" or (error and not _transient(resource.state, error))
+    stuck = resource.state == "failed" or (error and not _passing(resource.state, error))
     if stuck and stack.ending and resource.state != "committed":
         return Severity.CRITICAL, f"{'Forgetting' if stack.forgetting else 'Release of'} {name} is blocked"
     if resource.state == "failed":
@@ -107,7 +105,7 @@ def _trouble(stack: StackSummary, resource: ResourceSummary) -> tuple[Severity, 
     return None
 
 
-def _transient(state: str, error: Error) -> bool:
+def _passing(state: str, error: Error) -> bool:
     """Say whether it is a fault that is still being waited out. One that lasts turns into a failure."""
     return state == "working" and error.retryable
 

@@ -66,9 +66,8 @@ class Instances(Consumer[InstancesSpec, Memory]):
 
     def decide(self, phase: Phase) -> Decision[Memory]:
         if phase == "restore":
-            return Decision(
-                [self._with_metadata(step) for step in map(self._go_back, self._half_changed()) if step]
-            )
+            steps = map(self._go_back, self._half_changed())
+            return Decision([self._with_metadata(step) for step in steps if step])
         if phase == "acquire":
             return self._acquire()
         return Decision(self._release() if phase == "release" else [])
