@@ -1,6 +1,6 @@
 """Define the calls that every kind of object provides, and settle an unknown outcome by reading."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from activities.failure import Failure
 from capkeeper.core.model import (
@@ -68,9 +68,19 @@ class Adapter:
         """Look once at a step that is pending."""
         return self.settle(step)
 
-    def poll_all(self, steps: list[Step]) -> list[Outcome] | None:
-        """Poll many steps of one zone with one read, or return None if the kind cannot."""
-        return None
+    def poll_in_turn(self, steps: list[Step]) -> Iterator[Outcome]:
+        """Poll the steps in order, and stop at the first that is still running.
+
+        Operations that began together tend to end together, so the others are not worth a call yet.
+        """
+        for step in steps:
+            yield (outcome := self.poll_import(step) if step.action == "import" else self.poll(step))
+            if outcome.state == "pending":
+                return
+
+    def poll_all(self, steps: list[Step]) -> Iterable[Outcome]:
+        """Poll a lane's steps, or the first few. Override it where one read shows many of them."""
+        return self.poll_in_turn(steps)
 
     def take_over(self, step: Step) -> Outcome:
         """Mark an object, unless another stack has just done so. No cloud can do that in one call."""

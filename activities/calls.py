@@ -64,22 +64,14 @@ def start(_: object, payload: Json) -> Json:
 
 
 def check(_: object, payload: Json) -> Json:
-    """Poll the steps in order, and stop at the first that is still running.
-
-    Operations that began together tend to end together, so the others are not worth a call yet.
-    """
+    """Poll pending steps, and return the outcomes of the first few or of all."""
     steps = Steps.unpack(payload).steps
     kind, outcomes = steps[0].obj.kind, []
     try:
         _require_account(steps)
         imports = any(step.action == "import" for step in steps)
-        if not imports and (every := adapter(kind).poll_all(steps)):
-            return Outcomes(outcomes=every).pack()
-        for step in steps:
-            poll = adapter(kind).poll_import if step.action == "import" else adapter(kind).poll
-            outcomes.append(poll(step))
-            if outcomes[-1].state == "pending":
-                break
+        for outcome in adapter(kind).poll_in_turn(steps) if imports else adapter(kind).poll_all(steps):
+            outcomes.append(outcome)  # One at a time, so that those before an exception are kept.
     except Exception as exception:
         # Not being able to look says nothing about the operation.
         failure, handle = _failure(kind, exception), steps[len(outcomes)].handle

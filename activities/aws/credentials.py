@@ -1,6 +1,8 @@
 """Get the app's credentials for AWS."""
 
 import os
+import re
+from datetime import datetime
 from typing import Any
 
 import boto3
@@ -10,6 +12,7 @@ from botocore.config import Config
 from botocore.credentials import CredentialResolver
 from botocore.exceptions import ConnectionError, TokenRetrievalError
 from botocore.loaders import create_loader
+from botocore.utils import parse_timestamp
 
 from activities import federation
 from activities.aws.sessions import RoleSession
@@ -27,6 +30,7 @@ MISSING = (
 )
 _MODELS = create_loader()
 """Shared, since EC2's model takes tens of megabytes, which each role would otherwise load again."""
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _METHODS: dict[str, dict[str, Any]] = {}
 
 
@@ -35,6 +39,7 @@ def session(role: RoleSession | None = None) -> boto3.Session:
     core = botocore.session.get_session()
     core.register_component("data_loader", _MODELS)
     core.register("creating-client-class", _share_methods)
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
     # Opt-in regions refuse what the global endpoint issues, and its outage would stop every region.
     core.set_config_variable("sts_regional_endpoints", "regional")
     if role is None and (arn := os.environ.get("CAPKEEPER_AWS_ROLE_ARN")):
@@ -44,6 +49,12 @@ def session(role: RoleSession | None = None) -> boto3.Session:
         core.register_component("credential_provider", CredentialResolver([role]))
         core.register("after-call", role.after_call)
     return boto3.Session(botocore_session=core)
+
+
+def _timestamp(value: str | float) -> datetime:
+    """Parse EC2's form of a time quickly. The SDK's own parser takes half the time of a long list."""
+    is_iso = isinstance(value, str) and _ISO_TIME.fullmatch(value)
+    return datetime.fromisoformat(str(value)) if is_iso else parse_timestamp(value)
 
 
 def _share_methods(class_attributes: dict[str, Any], event_name: str, **_: Any) -> None:

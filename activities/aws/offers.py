@@ -9,6 +9,7 @@ from botocore.exceptions import ClientError
 from activities import nearest
 from activities.aws import client, errors
 from activities.aws.client import ec2
+from activities.reuse import SingleFlight
 from capkeeper.core.model import Machines, Offer, Scope
 from capkeeper.core.model.clouds import is_aws_zone_id
 from capkeeper.core.model.reads import Quota
@@ -29,6 +30,8 @@ _QUOTAS = {
 
 type Use = Counter[tuple[str, str]]
 """Machines, by account and size."""
+_counting = SingleFlight[Use]()
+"""Stacks that are planned at the same time share one list of the region's reservations."""
 
 
 def offers(wanted: list[Machines]) -> list[Offer]:
@@ -42,7 +45,7 @@ def offers(wanted: list[Machines]) -> list[Offer]:
     warnings = []
     try:
         if known:
-            in_use = _reserved(scope)
+            in_use = _counting.run(ec2(scope), lambda: _reserved(scope)).copy()
             try:
                 in_use += _running(scope, wanted)
             except ClientError as exception:

@@ -30,7 +30,7 @@ _FRACTIONS = re.compile(r"NV(6|12|18)ads_A10_v5")
 
 
 def regions(scope: Scope) -> list[str]:
-    response = get_url(scope.account, f"/subscriptions/{scope.account}/locations?api-version=2022-12-01")
+    response = get_url(f"/subscriptions/{scope.account}/locations?api-version=2022-12-01")
     response.raise_for_status()
     locations = response.json()["value"]
     return [each["name"] for each in locations if each.get("metadata", {}).get("regionType") != "Logical"]

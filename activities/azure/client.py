@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
+from azure.core import PipelineClient
 from azure.core.credentials import TokenCredential
 from azure.core.exceptions import ResourceNotFoundError
 from azure.core.pipeline import PipelineRequest, policies
 from azure.core.pipeline.transport import RequestsTransport
 from azure.core.rest import HttpRequest, HttpResponse
-from azure.mgmt.compute import ComputeManagementClient
 
 from activities.azure import credentials, errors
+from activities.registry import load
 from activities.reuse import reused
 from capkeeper.core.model import Json
+
+if TYPE_CHECKING:
+    from azure.mgmt.compute import ComputeManagementClient
 
 SETTINGS = ("CAPKEEPER_AZURE_ENDPOINT", *credentials.SETTINGS)
 CONNECTIONS = 32
@@ -42,7 +46,8 @@ def token() -> str:
 
 
 @reused(*SETTINGS)
-def client[C](make: Callable[..., C], subscription: str) -> C:
+def _pipeline() -> Json:
+    """Return the arguments by which all clients share their policies and their connections."""
     session = requests.Session()
     session.mount(endpoint(), requests.adapters.HTTPAdapter(pool_maxsize=CONNECTIONS))
     # The default policies would sleep: between retries, and without limit on an unregistered provider.
@@ -53,17 +58,29 @@ def client[C](make: Callable[..., C], subscription: str) -> C:
         _Authorize(_credential(), f"{endpoint()}/.default"),
     ]
     transport = RequestsTransport(session=session, connection_timeout=10, read_timeout=60)
-    return make(_credential(), subscription, base_url=endpoint(), policies=pipeline, transport=transport)
+    return {"base_url": endpoint(), "policies": pipeline, "transport": transport}
 
 
-def compute(subscription: str) -> ComputeManagementClient:
-    return client(ComputeManagementClient, subscription)
+@reused(*SETTINGS)
+def client[C](make: Callable[..., C], subscription: str) -> C:
+    return make(_credential(), subscription, **_pipeline())
 
 
-def get_url(subscription: str, url: str) -> HttpResponse:
+def compute(subscription: str) -> "ComputeManagementClient":
+    """Load the SDK on first use, since a run that only reads capacity does without it."""
+    make: type[ComputeManagementClient] = load("azure.mgmt.compute").ComputeManagementClient
+    return client(make, subscription)
+
+
+@reused(*SETTINGS)
+def _plain() -> PipelineClient[HttpRequest, HttpResponse]:
+    return PipelineClient(**_pipeline())
+
+
+def get_url(url: str, **options: Any) -> HttpResponse:
     """Get a URL's path and query from our own endpoint, so that the token goes to no other host."""
     parts = urlsplit(url)
-    return compute(subscription).send_request(HttpRequest("GET", f"{parts.path}?{parts.query}"))
+    return _plain().send_request(HttpRequest("GET", f"{endpoint()}{parts.path}?{parts.query}"), **options)
 
 
 def names(id: str) -> list[str]:

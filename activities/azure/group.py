@@ -7,13 +7,13 @@ from typing import Any
 from azure.core.exceptions import HttpResponseError
 
 from activities.adapter import DONE, Handlers, vanished
-from activities.azure import errors, offers, reservation
-from activities.azure.client import compute, fetch, names
+from activities.azure import errors, offers, reads, reservation
+from activities.azure.client import compute, names
 from activities.azure.operations import ArmAdapter, accepted, state_of
 from activities.azure.tags import marked, merged_tags
 from capkeeper.core.model import CloudObject, Found, Json, Outcome, Query, Step
 from capkeeper.core.model.attrs import AzureGroup
-from capkeeper.core.model.clouds import azure_location
+from capkeeper.core.model.clouds import azure_location, azure_parent
 
 GROUPS_PER_QUERY = 5
 BLOCK = "it is reserved as a block, which is committed for its dates"
@@ -21,6 +21,10 @@ BLOCK = "it is reserved as a block, which is committed for its dates"
 
 def _groups(subscription: str) -> Any:
     return compute(subscription).capacity_reservation_groups  # Its annotations allow no plain dict.
+
+
+def listed_groups(subscription: str, query: Json | None = None) -> Iterator[Json]:
+    return reads.items(f"{reads.provider(subscription)}/capacityReservationGroups", query)
 
 
 class Groups(ArmAdapter):
@@ -43,7 +47,7 @@ class Groups(ArmAdapter):
             found = self.search(query)
             groups |= {each.key: each for each in found if each.owner or each.key in named or query.adopting}
         for obj in query.imports:
-            home = CloudObject(kind=query.kind, id=obj.id.rsplit("/", 2)[0], scope=query.scope)
+            home = CloudObject(kind=query.kind, id=azure_parent(obj.id), scope=query.scope)
             groups.setdefault(home.key, home)
         more = []
         for batch in batched(groups.values(), GROUPS_PER_QUERY):
@@ -53,7 +57,7 @@ class Groups(ArmAdapter):
 
     def _look_into(self, group: CloudObject, query: Query) -> list[CloudObject]:
         expected = [obj for obj in query.expected if _holds(group, obj)]
-        body = fetch(_groups(group.scope.account).get, group.id, expand="instanceView")
+        body = reads.resource(group.id, reads.WITH_USE)
         if body is None:
             return [obj.gone() for obj in [group, *expected]]
         found = _object(group.id, body, query)
@@ -62,13 +66,15 @@ class Groups(ArmAdapter):
         return [found, *reservation.adapter.in_group(found, body.get("properties", {}), expected, query)]
 
     def search(self, query: Query) -> Iterator[CloudObject]:
-        for group in _groups(query.scope.account).list_by_subscription():
-            # The list spells the resource group in upper case. Outputs keep the user's spelling.
-            id = next((obj.id for obj in query.expected if obj.key == group["id"].lower()), group["id"])
-            yield _object(id, group.as_dict(), query)
+        # The list spells the resource group in upper case. Outputs keep the user's spelling.
+        spelt = {obj.key: obj.id for obj in reversed(query.expected)}
+        for group in listed_groups(query.scope.account):
+            id = spelt.get(group["id"].lower())
+            if id or query.adopting or query.stack in (group.get("tags") or {}).values():
+                yield _object(id or group["id"], group, query)
 
     def read(self, obj: CloudObject, query: Query) -> CloudObject:
-        body = fetch(_groups(obj.scope.account).get, obj.id)
+        body = reads.resource(obj.id)
         return _object(obj.id, body, query) if body else obj.gone()
 
     def create(self, step: Step) -> Outcome:
@@ -91,7 +97,7 @@ class Groups(ArmAdapter):
         return self._update(step, {"properties": _sharing(step.obj)})
 
     def retag(self, step: Step) -> Outcome:
-        body = fetch(_groups(step.obj.scope.account).get, step.obj.id)
+        body = reads.resource(step.obj.id)
         if body is None:
             return vanished(step)
         outcome = self._update(step, {"tags": merged_tags(step, body.get("tags"))})

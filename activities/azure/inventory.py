@@ -8,9 +8,9 @@ from itertools import batched
 from azure.core.exceptions import HttpResponseError
 
 from activities import inventory
-from activities.azure import errors, reservation
-from activities.azure.client import compute, fetch, names
-from activities.azure.group import GROUPS_PER_QUERY
+from activities.azure import errors, reads, reservation
+from activities.azure.client import names
+from activities.azure.group import GROUPS_PER_QUERY, listed_groups
 from capkeeper.core.model import CloudObject, Json, marks
 from capkeeper.core.model.attrs import Reservation
 from capkeeper.core.model.clouds import azure_location
@@ -25,8 +25,8 @@ def listed(request: ListRequest) -> Listed:
 
 def _list_groups(request: ListRequest) -> Listed:
     shared = request.part == "shared"
-    found = compute(request.scope.account).capacity_reservation_groups.list_by_subscription(
-        resource_ids_only="SharedWithSubscription" if shared else None
+    found = listed_groups(
+        request.scope.account, {"resourceIdsOnly": "SharedWithSubscription"} if shared else {}
     )
     ids: dict[tuple[str, str], list[str]] = defaultdict(list)
     for group in found:
@@ -69,20 +69,17 @@ def _look_into(request: ListRequest) -> Listed:
 
 
 def _in_group(id: str, request: ListRequest) -> Iterator[Entry]:
-    client = compute(request.scope.account)
-    if (group := fetch(client.capacity_reservation_groups.get, id, expand="instanceView")) is None:
+    if (group := reads.resource(id, reads.WITH_USE)) is None:
         return
     properties = group.get("properties", {})
-    views = properties.get("instanceView", {}).get("capacityReservations", [])
-    usage = {view["name"].lower(): view for view in views}
-    found = client.capacity_reservations.list_by_capacity_reservation_group(*names(id))
-    bodies = {each["name"].lower(): each.as_dict() for each in found}
+    usage = reservation.views_in(properties)
+    bodies = {each["name"].lower(): each for each in reservation.listed_in(id).values()}
     # The list can miss a reservation that is seconds old, and the group's view can lack one's use.
     for key, name in {key: each["name"] for key, each in (usage | bodies).items()}.items():
         # Only the group's own answer spells the resource group as its owner did.
         path, body, view = f"{group['id']}/capacityReservations/{name}", bodies.get(key), usage.get(key, {})
         if body is None or "utilizationInfo" not in view:
-            body = fetch(client.capacity_reservations.get, path, expand="instanceView")
+            body = reads.resource(path, reads.WITH_USE)
             view = body["properties"].get("instanceView", {}) if body else {}
         if body:
             yield _entry(reservation.to_object(path, body, view, request.query), body, properties, request)

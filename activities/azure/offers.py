@@ -1,15 +1,15 @@
 """Read which sizes a subscription is offered, and its quota. Neither says anything about stock."""
 
 from activities import nearest
-from activities.azure import skus
-from activities.azure.client import SETTINGS, compute, get_url
+from activities.azure import reads, skus
+from activities.azure.client import SETTINGS, get_url
 from activities.reuse import reused
 from capkeeper.core.model import Json, Machines, Offer
 from capkeeper.core.model.reads import Quota
 
 
 def offers(wanted: list[Machines]) -> list[Offer]:
-    client, location = compute(wanted[0].scope.account), wanted[0].region
+    subscription, location = wanted[0].scope.account, wanted[0].region
     sizes = {machines.size.lower() for machines in wanted}
     names: list[str] = []
 
@@ -19,8 +19,9 @@ def offers(wanted: list[Machines]) -> list[Offer]:
         names.append(sku["name"])
         return sku if sku["name"].lower() in sizes else None
 
-    found = {sku["name"].lower(): sku for sku in skus.listed(wanted[0].scope.account, location, keep)}
-    usages = {usage["name"]["value"].lower(): usage.as_dict() for usage in client.usage.list(location)}
+    found = {sku["name"].lower(): sku for sku in skus.listed(subscription, location, keep)}
+    listed = reads.items(f"{reads.provider(subscription)}/locations/{location}/usages")
+    usages = {usage["name"]["value"].lower(): usage for usage in listed}
     return [_offer(machines, found.get(machines.size.lower()), usages, names) for machines in wanted]
 
 
@@ -50,7 +51,7 @@ def _offer(machines: Machines, sku: Json | None, usages: dict[str, Json], names:
 
 @reused(*SETTINGS)
 def _locations(subscription: str) -> list[Json]:
-    response = get_url(subscription, f"/subscriptions/{subscription}/locations?api-version=2022-12-01")
+    response = get_url(f"/subscriptions/{subscription}/locations?api-version=2022-12-01")
     if response.status_code == 403:
         return []
     response.raise_for_status()

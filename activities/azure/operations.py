@@ -61,7 +61,7 @@ class ArmAdapter(Adapter):
     def poll(self, step: Step) -> Outcome:
         if step.handle is None:
             return self.settle(step)
-        response = client.get_url(step.obj.scope.account, step.handle)
+        response = client.get_url(step.handle)
         # An operation is forgotten after a while, and a role on a resource group may not reach it.
         if response.status_code in (400, 403, 404, 410):
             return self.settle(step)

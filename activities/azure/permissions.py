@@ -20,7 +20,7 @@ def access(query: AccessQuery) -> Access:
     subscription = query.scope.account
     caller = _caller(client.token())
     scopes = [permission.on or f"/subscriptions/{subscription}" for permission in query.permissions]
-    listed = {scope: _roles(subscription, scope) for scope in dict.fromkeys(scopes)}
+    listed = {scope: _roles(scope) for scope in dict.fromkeys(scopes)}
     grants = [
         roles if isinstance(roles := listed[scope], Grant) else Grant(ok=allows(roles, permission.name))
         for scope, permission in zip(scopes, query.permissions, strict=True)
@@ -43,12 +43,12 @@ def _lists(patterns: list[str] | None, action: str) -> bool:
     )
 
 
-def _roles(subscription: str, scope: str) -> list[Json] | Grant:
+def _roles(scope: str) -> list[Json] | Grant:
     """Return what each of the caller's roles allows at a scope, or else one answer for every action there."""
     roles: list[Json] = []
     url = f"{quote(scope)}/{_LIST}"
     while url:
-        response = client.get_url(subscription, url)
+        response = client.get_url(url)
         try:
             response.raise_for_status()
         except Exception as exception:

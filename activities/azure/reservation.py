@@ -1,18 +1,20 @@
 """Manage capacity reservations, each of one size in one zone of a group."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 
 from azure.core.exceptions import HttpResponseError
 
-from activities.adapter import Handlers, query_for, retry, vanished
-from activities.azure import errors
-from activities.azure.client import compute, fetch, names
+from activities.adapter import DONE, Handlers, query_for, retry, vanished
+from activities.azure import errors, reads
+from activities.azure.client import compute
 from activities.azure.operations import ArmAdapter, begin, state_of
 from activities.azure.tags import marked, merged_tags
 from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Json, Outcome, Query, Step
 from capkeeper.core.model.attrs import AzureGroup, Reservation
-from capkeeper.core.model.clouds import azure_location, azure_size
+from capkeeper.core.model.clouds import azure_location, azure_parent, azure_size
 
 CONSUMERS_NAMED = 5
 
@@ -31,19 +33,10 @@ class Reservations(ArmAdapter):
         self, group: CloudObject, properties: Json, expected: list[CloudObject], query: Query
     ) -> list[CloudObject]:
         """List a group's reservations, with the usage that only the group's `properties` show."""
-        views = properties.get("instanceView", {}).get("capacityReservations", [])
-        usage = {view["name"].lower(): view for view in views}
-        listed = compute(group.scope.account).capacity_reservations.list_by_capacity_reservation_group(
-            *names(group.id)
-        )
+        usage = views_in(properties)
         objects = [
-            to_object(
-                f"{group.id}/capacityReservations/{each['name']}",
-                each.as_dict(),
-                usage.get(each["name"].lower(), {}),
-                query,
-            )
-            for each in listed
+            to_object(id, body, usage.get(body["name"].lower(), {}), query)
+            for id, body in listed_in(group.id).items()
         ]
         named = {obj.key for obj in expected}
         objects = [t for t in objects if t.owner or t.key in named]
@@ -60,12 +53,23 @@ class Reservations(ArmAdapter):
         return [obj.with_attrs(inherited) for obj in self.confirm(objects, expected, query)]
 
     def read(self, obj: CloudObject, query: Query) -> CloudObject:
-        body = fetch(compute(obj.scope.account).capacity_reservations.get, obj.id, expand="instanceView")
+        body = reads.resource(obj.id, reads.WITH_USE)
         if body is None:
             return obj.gone()
         seen = to_object(obj.id, body, body["properties"].get("instanceView", {}), query)
         known = Reservation.of(obj)  # Only its group shows these two.
         return seen.with_attrs(Reservation(match=known.match, group_zones=known.group_zones))
+
+    def poll_all(self, steps: list[Step]) -> Iterator[Outcome]:
+        """Find with one read which of a group's purchases have arrived, and poll the others' operations."""
+        for index, (group, inside) in enumerate(groupby(steps, key=lambda step: azure_parent(step.obj.id))):
+            siblings = list(inside)
+            # Reads have a far lower rate limit than polls, so none is made until an operation has ended.
+            arrived = _arrived(group, siblings) if index else set()
+            for step in siblings:
+                yield (outcome := DONE if step.token in arrived else self.poll(step))
+                if outcome.state == "pending":
+                    return
 
     def create(self, step: Step) -> Outcome:
         if refusal := self.taken(step):
@@ -84,7 +88,7 @@ class Reservations(ArmAdapter):
         return self._update(step, {"sku": {"capacity": step.obj.held}})
 
     def retag(self, step: Step) -> Outcome:
-        body = fetch(compute(step.obj.scope.account).capacity_reservations.get, step.obj.id)
+        body = reads.resource(step.obj.id)
         return self._update(step, {"tags": merged_tags(step, body.get("tags"))}) if body else vanished(step)
 
     def _update(self, step: Step, body: Json) -> Outcome:
@@ -124,6 +128,35 @@ class Reservations(ArmAdapter):
 
     def failed(self, step: Step, failure: Failure, obj: CloudObject) -> Outcome:
         return super().failed(step, failure, _held_before(step, obj))
+
+
+def listed_in(group: str) -> dict[str, Json]:
+    """Return the JSON of a group's reservations, by an id that is spelt as the group's is."""
+    path = f"{group}/capacityReservations"
+    return {f"{path}/{each['name']}": each for each in reads.items(path)}
+
+
+def views_in(group: Json) -> dict[str, Json]:
+    """Return what a group's properties show of each of its reservations, by name in lower case."""
+    views = group.get("instanceView", {}).get("capacityReservations", [])
+    return {view["name"].lower(): view for view in views}
+
+
+def _arrived(group: str, steps: list[Step]) -> set[str]:
+    """Return the tokens of the creates that their group shows as done. Its list would lag behind."""
+    if len(creates := [step for step in steps if step.action == "create"]) < 2:
+        return set()
+    try:
+        views = views_in((reads.resource(group, reads.WITH_USE) or {}).get("properties", {}))
+    except HttpResponseError:
+        return set()  # The operations tell as much.
+    return {step.token for step in creates if _provides(views.get(step.obj.name.lower(), {}), step.obj.held)}
+
+
+def _provides(view: Json, count: int) -> bool:
+    codes = {status.get("code", "").lower() for status in view.get("statuses") or []}
+    held = (view.get("utilizationInfo") or {}).get("currentCapacity")
+    return codes == {"provisioningstate/succeeded"} and held == count
 
 
 def _held_before(step: Step, obj: CloudObject) -> CloudObject:

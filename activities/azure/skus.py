@@ -1,4 +1,4 @@
-"""Read a location's resource SKUs as plain JSON, which is many times quicker than the SDK's models."""
+"""Read a location's resource SKUs, and keep only what is needed of them."""
 
 import json
 import threading
@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from azure.core.rest import HttpRequest
-
-from activities.azure.client import compute
+from activities.azure.client import get_url
+from activities.azure.reads import provider
 from capkeeper.core.model import Json
 
 _parsing = threading.Lock()
@@ -23,10 +22,7 @@ def listed[T](subscription: str, location: str, keep: Callable[[Json], T | None]
 
     query = urlencode({"api-version": "2021-07-01", "$filter": f"location eq '{location}'"})
     while query:
-        request = HttpRequest(
-            "GET", f"/subscriptions/{subscription}/providers/Microsoft.Compute/skus?{query}"
-        )
-        response = compute(subscription).send_request(request, stream=True)
+        response = get_url(f"{provider(subscription)}/skus?{query}", stream=True)
         body = response.read()
         response.raise_for_status()
         with _parsing:

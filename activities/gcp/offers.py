@@ -7,8 +7,7 @@ from functools import cache
 from google.api_core.exceptions import BadRequest, GoogleAPICallError, NotFound
 
 from activities import nearest
-from activities.gcp.client import ONCE, client, items
-from activities.gcp.sdk import compute_v1
+from activities.gcp.client import get, items
 from capkeeper.core.model import Json, Machines, Offer, Scope
 from capkeeper.core.model.catalogue import nearest_names
 from capkeeper.core.model.reads import Quota
@@ -21,13 +20,13 @@ _GENERAL_SERIES = ("e2", "n1", "f1", "g1")
 def offers(wanted: list[Machines]) -> list[Offer]:
     scope = wanted[0].scope
     try:
-        region = client(compute_v1.RegionsClient).get(project=scope.account, region=wanted[0].region, **ONCE)
+        region = get(f"projects/{scope.account}/regions/{wanted[0].region}")
     except (BadRequest, NotFound):
         if not (zones := _zones_elsewhere(scope, wanted[0].region)):
             raise
         return [Offer(offered=False, instead=hint(nearest_names(each.zone, zones))) for each in wanted]
-    quotas = {quota.metric: quota for quota in region.quotas}
-    zones, names = [_name(link) for link in region.zones], cache(size_names)
+    quotas = {quota["metric"]: quota for quota in region.get("quotas", [])}
+    zones, names = [_name(link) for link in region.get("zones", [])], cache(size_names)
     return [_offer(machines, quotas, zones, names) for machines in wanted]
 
 
@@ -48,10 +47,9 @@ def _name(link: str) -> str:
     return link.rpartition("/")[2]
 
 
-def _type(machines: Machines, zone: str, zones: list[str]) -> "compute_v1.MachineType | None":
-    types = client(compute_v1.MachineTypesClient)
+def _type(machines: Machines, zone: str, zones: list[str]) -> Json | None:
     try:
-        return types.get(project=machines.scope.account, zone=zone, machine_type=machines.size, **ONCE)
+        return get(f"projects/{machines.scope.account}/zones/{zone}/machineTypes/{machines.size}")
     except NotFound:
         return None
     except BadRequest:  # The answer for a zone that does not exist.
@@ -62,7 +60,7 @@ def _type(machines: Machines, zone: str, zones: list[str]) -> "compute_v1.Machin
 
 def _offer(
     machines: Machines,
-    quotas: dict[str, "compute_v1.Quota"],
+    quotas: dict[str, Json],
     zones: list[str],
     names: Callable[[Scope, str], list[str]],
 ) -> Offer:
@@ -76,9 +74,9 @@ def _offer(
     needs = _needs(type, machines.accelerators)
     return Offer(
         quotas=[
-            Quota(name=metric, limit=quotas[metric].limit, used=quotas[metric].usage, per_machine=amount)
+            Quota(name=metric, limit=quota["limit"], used=quota.get("usage", 0), per_machine=amount)
             for metric, amount in needs.items()
-            if metric in quotas
+            if (quota := quotas.get(metric))
         ],
         warnings=[
             f"The quota was not checked: {machines.region} shows no {metric}"
@@ -88,19 +86,19 @@ def _offer(
     )
 
 
-def _needs(type: "compute_v1.MachineType", added: list[Json]) -> dict[str, int]:
+def _needs(type: Json, added: list[Json]) -> dict[str, int]:
     """Return what one machine takes of each quota, with the GPUs that are added to it.
 
     A type that comes with GPUs counts against theirs alone, even where a region shows one for its CPUs:
     https://cloud.google.com/compute/resource-usage
     """
     built_in = {
-        _gpu_metric(each.guest_accelerator_type): each.guest_accelerator_count
-        for each in type.accelerators
-        if each.guest_accelerator_count
+        _gpu_metric(each["guestAcceleratorType"]): each["guestAcceleratorCount"]
+        for each in type.get("accelerators", [])
+        if each.get("guestAcceleratorCount")
     }
-    series = series_of(type.name)
-    cpus = {"CPUS" if series in _GENERAL_SERIES else f"{series.upper()}_CPUS": type.guest_cpus}
+    series = series_of(type["name"])
+    cpus = {"CPUS" if series in _GENERAL_SERIES else f"{series.upper()}_CPUS": type["guestCpus"]}
     return built_in or cpus | {_gpu_metric(each["type"]): each["count"] for each in added}
 
 

@@ -7,8 +7,7 @@ from google.api_core.exceptions import Forbidden, GoogleAPICallError, NotFound
 from activities.adapter import DONE, Adapter, is_foreign, query_for, refused, vanished
 from activities.failure import Failure
 from activities.gcp import errors
-from activities.gcp.client import ONCE, client, relative, wire
-from activities.gcp.sdk import compute_v1
+from activities.gcp.client import get, relative
 from capkeeper.core.model import Json, Outcome, Step
 
 
@@ -36,19 +35,13 @@ class ComputeAdapter(Adapter):
     def poll(self, step: Step) -> Outcome:
         if step.handle is None:
             return self.settle(step)
-        _, project, level, where, _, name = step.handle.split("/")
         try:
-            if level == "zones":
-                zonal = client(compute_v1.ZoneOperationsClient)
-                operation = zonal.get(project=project, zone=where, operation=name, **ONCE)
-            else:
-                regional = client(compute_v1.RegionOperationsClient)
-                operation = regional.get(project=project, region=where, operation=name, **ONCE)
+            operation = get(step.handle)
         except (NotFound, Forbidden) as exception:
             if errors.translate(exception).error.retryable:
                 raise
             return self.settle(step)  # A finished operation may be kept for only an hour.
-        return self.outcome(step, wire(operation))
+        return self.outcome(step, operation)
 
     def outcome(self, step: Step, operation: Json) -> Outcome:
         if operation["status"] != "DONE":

@@ -1,7 +1,7 @@
 """Manage zonal reservations."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 from uuid import UUID, uuid5
@@ -65,13 +65,14 @@ class Reservations(ComputeAdapter):
             return obj.gone()
         return sharing.as_named(to_object(found, query), obj)
 
-    def poll_all(self, steps: list[Step]) -> list[Outcome] | None:
+    def poll_all(self, steps: list[Step]) -> Iterable[Outcome]:
         """Find with one list which reservations have arrived, and poll only the others' operations."""
         if len(steps) < 3:
-            return None
+            return self.poll_in_turn(steps)
         query = query_for(steps[0])
-        request = {"project": query.scope.account, "zone": steps[0].obj.zone, "filter": named_like(query)}
-        objects = [to_object(wire(each), query) for each in _reservations().list(request=request, **ONCE)]
+        path = f"projects/{query.scope.account}/zones/{steps[0].obj.zone}/reservations"
+        bodies = (each for page in pages(path, filter=named_like(query)) for each in page.get("items", []))
+        objects = (to_object(body, query) for body in bodies)
         listed = {obj.key: obj for obj in objects}
 
         def outcome(step: Step) -> Outcome:

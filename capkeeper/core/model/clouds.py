@@ -14,6 +14,11 @@ _PROJECT = r"([a-z0-9.-]{1,63}:)?[a-z]([a-z0-9-]{0,28}[a-z0-9])?"
 _AWS_ZONE_ID = r"[a-z]{3,10}[0-9]-az[0-9]{1,2}"
 
 
+def azure_parent(id: str) -> str:
+    """Return the id of the resource that holds this one, such as a reservation's group."""
+    return id.rsplit("/", 2)[0]
+
+
 def azure_size(size: str) -> str:
     """Give a size one spelling, since Azure ignores its case and does not keep it."""
     _, *parts = size.lower().split("_")
