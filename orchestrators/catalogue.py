@@ -31,20 +31,16 @@ def look_up(context: Context, asks: list[Ask]) -> Flow[list[dict[str, Sizes]]]:
 
 
 def list_regions(context: Context, lookups: list[Lookup]) -> Flow[list[Regions]]:
-    return (
-        yield from read(
-            context, "regions", [each.but(asked=now(context)).pack() for each in lookups], Regions
-        )
-    )
+    return (yield from read(context, "regions", [each.but(asked=now(context)) for each in lookups], Regions))
 
 
 def read_sizes(context: Context, lookups: list[Lookup]) -> Flow[list[Sizes]]:
     """Answer each lookup. Prices that are throttled or down get a few tries, and are then done without."""
     lookups = [each.but(asked=now(context)) for each in lookups]
-    insisting = [each.but(wait_for_prices=True).pack() for each in lookups]
+    insisting = [each.but(wait_for_prices=True) for each in lookups]
     answers = yield from read(context, "catalogue", insisting, Sizes)
     unpriced = [index for index, answer in enumerate(answers) if answer.error and answer.warnings]
-    again = yield from read(context, "catalogue", [lookups[index].pack() for index in unpriced], Sizes)
+    again = yield from read(context, "catalogue", [lookups[index] for index in unpriced], Sizes)
     for index, answer in zip(unpriced, again, strict=True):
         answers[index] = answer
     return answers

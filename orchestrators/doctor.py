@@ -17,7 +17,7 @@ def doctor(context: Context, payload: Json) -> Flow[Json]:
     answers: dict[int, Access] = {}
 
     def ask(index: int, query: AccessQuery) -> Flow[None]:
-        [answers[index]] = yield from read(context, "access", [query.pack()], Access)
+        [answers[index]] = yield from read(context, "access", [query], Access)
 
     # Each place has a flow of its own, so that one that cannot be reached uses up no other's patience.
     yield from together(ask(index, query) for index, query in enumerate(queries))

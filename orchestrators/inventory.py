@@ -25,7 +25,7 @@ def inventory(context: Context, payload: Json) -> Flow[Json]:
             progress.add(len(requests))
             asked, requests = requests, []
             for batch in batched(asked, READS_PER_REPORT):
-                answers = yield from read(context, "reservations", [each.pack() for each in batch], Listed)
+                answers = yield from read(context, "reservations", batch, Listed)
                 for each, answer in zip(batch, answers, strict=True):
                     requests += census.absorb(each, answer)
                 progress.finish(len(batch))

@@ -1,6 +1,6 @@
 """Start, wait, back off and give up: once, for every step of every kind.
 
-A lane carries steps of one kind in one zone, and lives for about a minute. What is unfinished then
+A lane carries steps of one kind in one place, and lives for about a minute. What is unfinished then
 goes back to the stack's record, and a later run takes it up. So histories stay short, and a destroy
 never queues behind a cluster that takes an hour.
 """
@@ -8,19 +8,15 @@ never queues behind a cluster that takes an hour.
 from datetime import datetime, timedelta
 
 from capkeeper.core.model import Json, Outcome, Payload, Progress, Step
-from capkeeper.core.model.pacing import Window, in_time, like_those_done, progress_after
+from capkeeper.core.model.lanes import Load
+from capkeeper.core.model.pacing import Window, in_time, lag_is_over, like_those_done, progress_after
 from capkeeper.core.model.steps import Outcomes, Steps
-from orchestrators.runtime import Context, Flow, gather, interruption, now, sleep_until
+from orchestrators.runtime import Context, Flow, gather, interruption, now, sent, sleep_until
 from orchestrators.versions import end, replaceable
 
 LIFE = timedelta(seconds=65)
 LONGEST_BACKOFF = timedelta(seconds=10)
 """A lane whose steps are all in trouble ends rather than wait longer, so that the run can go on."""
-MOST_STEPS = 50
-
-
-class Load(Steps):
-    window: int
 
 
 class Report(Payload):
@@ -31,8 +27,7 @@ class Report(Payload):
 @replaceable(end)
 def lane(context: Context, payload: Json) -> Flow[Json]:
     load, began = Load.unpack(payload), now(context)
-    throttled = any(step.progress.error and step.progress.error.kind == "throttled" for step in load.steps)
-    window = Window(load.window, context.instance_id, throttles=2 * throttled)
+    window = Window.for_steps(load.steps, load.window, context.instance_id)
     steps, answered = {step.token: step for step in load.steps}, began
 
     def due(step: Step) -> datetime:
@@ -50,9 +45,10 @@ def lane(context: Context, payload: Json) -> Flow[Json]:
         pending = [step for step in queue if step.progress.state == "pending"]
         if unsent := [step for step in queue if step.progress.state != "pending" and due(step) <= time]:
             asked = yield from _start(context, unsent[: window.size], window)
+            others = lag_is_over(queue, asked, now(context))
         else:
             asked, others = yield from _check(context, pending)
-            steps |= {step.token: step for step in others}
+        steps |= {step.token: step for step in others}
         answered = now(context)
         # Those just asked go to the back, so that one that is stuck cannot starve the others.
         for step in asked:
@@ -64,7 +60,7 @@ def lane(context: Context, payload: Json) -> Flow[Json]:
 
 def _start(context: Context, steps: list[Step], window: Window) -> Flow[list[Step]]:
     asked = now(context)
-    results = yield from gather([context.call_activity("start", input=step.pack()) for step in steps])
+    results = yield from gather([context.call_activity("start", input=sent(context, step)) for step in steps])
     lost = Outcome(state="retry", error=interruption())
     outcomes = [lost if result is None else Outcome.unpack(result) for result in results]
     window.learn(((each.error, each.retry_after) for each in outcomes), now(context))
@@ -73,7 +69,7 @@ def _start(context: Context, steps: list[Step], window: Window) -> Flow[list[Ste
 
 def _check(context: Context, steps: list[Step]) -> Flow[tuple[list[Step], list[Step]]]:
     """Return the steps that were polled, and the others. The activity stops at the first that still runs."""
-    [result] = yield from gather([context.call_activity("check", input=Steps(steps=steps).pack())])
+    [result] = yield from gather([context.call_activity("check", input=sent(context, Steps(steps=steps)))])
     lost = Outcome(state="pending", handle=steps[0].handle, error=interruption())
     outcomes = [lost] if result is None else Outcomes.unpack(result).outcomes
     polled = _answered(steps[: len(outcomes)], outcomes, now(context), now(context))

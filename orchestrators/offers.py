@@ -28,7 +28,7 @@ def offers(context: Context, payload: Json) -> Flow[Json]:
     yield from together(map(read_place, survey.lookups()))
     searches = survey.searches()
     progress.add(len(searches))
-    found = yield from read(context, "search", [search.pack() for _, search in searches], Matches)
+    found = yield from read(context, "search", [search for _, search in searches], Matches)
     for (candidate, search), matches in zip(searches, found, strict=True):
         survey.absorb_blocks(candidate, search, matches)
     progress.finish(len(searches))

@@ -102,9 +102,7 @@ def _look_for_idle(context: Context, search: IdleSearch, rehearsal: Rehearsal) -
     requests, left = search.first_requests(rehearsal), MOST_IDLE_LISTS
     while requests := requests[:left]:
         left -= len(requests)
-        answers = yield from read(
-            context, "reservations", [r.pack() for r in requests], Listed, patient=False
-        )
+        answers = yield from read(context, "reservations", requests, Listed, patient=False)
         requests = search.absorb(rehearsal, answers)
 
 

@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from itertools import groupby
 
+from durabletask import task
+
 from capkeeper.core.engine import prices
 from capkeeper.core.engine.refresh import Answers, Refresh
 from capkeeper.core.engine.workspace import Workspace
-from capkeeper.core.model import Found, Json, Machines, Offer, Quote, Scope, Step, Verdict
+from capkeeper.core.model import Found, Json, Machines, Offer, Payload, Quote, Scope, Step, Verdict
 from capkeeper.core.model.pacing import Window
 from capkeeper.core.model.reads import Matches, Offers, Purchases, Reading
 from capkeeper.core.resources.limits import offer_key
 from orchestrators.claims import with_holders
-from orchestrators.runtime import Context, Flow, gather, interruption, now, sleep_until, together
+from orchestrators.runtime import Context, Flow, gather, interruption, now, sent, sleep_until, together
 
 READS_AT_ONCE = 20
 TRIES: Mapping[str, int] = {"throttled": 8, "lag": 3, "transient": 3}
@@ -44,7 +46,7 @@ def _read_scope(context: Context, refresh: Refresh, scope: Scope | None, claimin
     # A scope that was down at the last run gets one try, so that it holds nothing up again.
     patient = not all(query.listing in refresh.state.outages for query in queries)
     while queries:
-        found = yield from read(context, "observe", [query.pack() for query in queries], Found, patient)
+        found = yield from read(context, "observe", queries, Found, patient)
         answers += zip(queries, found, strict=True)
         queries, patient = refresh.follow_ups(found), True
     answers = yield from with_holders(context, refresh, answers, claiming=claiming)
@@ -66,7 +68,7 @@ def price_readings(context: Context, work: Workspace) -> list[Flow[None]]:
 
 
 def _search(context: Context, refresh: Refresh) -> Flow[None]:
-    found = yield from read(context, "search", [each.pack() for each in refresh.searches.values()], Matches)
+    found = yield from read(context, "search", list(refresh.searches.values()), Matches)
     refresh.absorb_matches(dict(zip(refresh.searches, found, strict=True)))
 
 
@@ -77,9 +79,7 @@ def preflight(context: Context, purchases: list[Machines]) -> Flow[dict[str, Off
         return machines.scope, machines.region
 
     regions = [list(group) for _, group in groupby(sorted(purchases, key=place), key=place)]
-    answers = yield from read(
-        context, "preflight", [Purchases(machines=each).pack() for each in regions], Offers
-    )
+    answers = yield from read(context, "preflight", [Purchases(machines=each) for each in regions], Offers)
     offers: dict[str, Offer] = {}
     for wanted, answer in zip(regions, answers, strict=True):
         found = answer.offers
@@ -91,12 +91,12 @@ def preflight(context: Context, purchases: list[Machines]) -> Flow[dict[str, Off
 
 
 def vet(context: Context, steps: list[Step]) -> Flow[list[tuple[Step, Verdict]]]:
-    verdicts = yield from read(context, "vet", [step.pack() for step in steps], Verdict)
+    verdicts = yield from read(context, "vet", steps, Verdict)
     return list(zip(steps, verdicts, strict=True))
 
 
 def read[R: Reading](
-    context: Context, activity: str, inputs: Sequence[Json | str], model: type[R], patient: bool = True
+    context: Context, activity: str, inputs: Sequence[Payload | str], model: type[R], patient: bool = True
 ) -> Flow[list[R]]:
     """Every answer, in order. If `patient`, an error that may pass is given a few more tries."""
     window = Window(READS_AT_ONCE, context.instance_id)
@@ -113,7 +113,7 @@ def read[R: Reading](
             return [answers.get(index, latest) for index in range(len(inputs))]
         yield from sleep_until(context, window.opens)
         asked, waiting = waiting[: window.size], waiting[window.size :]
-        results = yield from gather([context.call_activity(activity, input=inputs[index]) for index in asked])
+        results = yield from gather([_call(context, activity, inputs[index]) for index in asked])
         answers |= dict(zip(asked, _as(model, results), strict=True))
         window.learn(((answers[index].error, answers[index].retry_after) for index in asked), now(context))
         for index in reversed(asked):
@@ -125,6 +125,10 @@ def read[R: Reading](
                 if patient and tries[index] < TRIES[error.kind]:
                     waiting.insert(0, index)
     return [answers[index] for index in range(len(inputs))]
+
+
+def _call(context: Context, activity: str, about: Payload | str) -> task.Task[Json]:
+    return context.call_activity(activity, input=about if isinstance(about, str) else sent(context, about))
 
 
 def _as[R: Reading](model: type[R], results: list[Json | None]) -> list[R]:

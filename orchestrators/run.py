@@ -2,7 +2,6 @@
 
 import logging
 from datetime import timedelta
-from itertools import batched, groupby
 from typing import Any
 
 from durabletask import task
@@ -10,17 +9,16 @@ from durabletask import task
 from capkeeper.core.engine import prices
 from capkeeper.core.engine.planner import Planner
 from capkeeper.core.engine.refresh import still_fresh
-from capkeeper.core.model import Error, Json, Scope, Step
+from capkeeper.core.model import Error, Json, Payload, Step
+from capkeeper.core.model.lanes import share_out
 from capkeeper.core.stack.machine import Assignment, Checkpoint
 from capkeeper.core.state.record import Refusal, Revision
-from orchestrators.lane import MOST_STEPS, Load, Report
+from orchestrators.lane import Report
 from orchestrators.preview import Preview
 from orchestrators.reading import price_readings, readings
-from orchestrators.runtime import Background, Context, Flow, any_of, entity_of, log, now
+from orchestrators.runtime import Background, Context, Flow, any_of, entity_of, log, now, sent
 from orchestrators.versions import VERSION, replaceable, versioned
 
-CALLS_AT_ONCE = 60
-"""For one kind in one scope, at first. EC2 takes a burst of 50 and Azure one of 120."""
 NEWS_EVERY = timedelta(seconds=1)
 
 
@@ -47,7 +45,7 @@ def run(context: Context, payload: Json) -> Flow[None]:
 
 def _run(context: Context, job: Assignment) -> Flow[Checkpoint]:
     if job.proposal:
-        seen = Preview.unpack((yield _child(context, "preview", job.pack())))
+        seen = Preview.unpack((yield _child(context, "preview", job)))
         if seen.plan.errors:
             refusal = Refusal(revision=job.proposal, errors=seen.plan.errors)
             return Checkpoint(run=context.instance_id, now=now(context), refusal=refusal)
@@ -63,9 +61,9 @@ def _run(context: Context, job: Assignment) -> Flow[Checkpoint]:
     return (yield from _Execution(context, job, planner, unread).execute())
 
 
-def _child(context: Context, name: str, payload: Json) -> task.Task[Json]:
+def _child(context: Context, name: str, payload: Payload) -> task.Task[Json]:
     # On Azure a child has only the version that its parent passes.
-    return context.call_sub_orchestrator(name, input=versioned(payload), version=VERSION)
+    return context.call_sub_orchestrator(name, input=versioned(sent(context, payload)), version=VERSION)
 
 
 class _Execution:
@@ -110,15 +108,8 @@ class _Execution:
         return self._checkpoint(state=planner.state, due=due, pre_empted=pre_empted)
 
     def _launch(self, steps: list[Step]) -> None:
-        """Start a lane for each kind in each zone."""
-        for _, group in groupby(sorted(steps, key=_zone), key=lambda step: _zone(step)[:2]):
-            zones = [list(zone) for _, zone in groupby(group, key=_zone)]
-            loads = [list(load) for zone in zones for load in batched(zone, MOST_STEPS)]
-            for load in loads:
-                pushed_back = any(step.progress.setbacks for step in load)
-                window = 1 if pushed_back else max(CALLS_AT_ONCE // len(loads), 1)
-                payload = Load(steps=load, window=window).pack()
-                self.lanes[_child(self.context, "lane", payload)] = load
+        for load in share_out(steps):
+            self.lanes[_child(self.context, "lane", load)] = load.steps
 
     def _hear_from_readings(self) -> None:
         """Let the work that waited for a scope begin, as soon as that scope has been read."""
@@ -132,8 +123,8 @@ class _Execution:
     def _hear_from_lanes(self) -> None:
         for lane in [lane for lane in self.lanes if lane.is_complete]:
             report = Report.unpack(lane.get_result())
-            for sent in self.lanes.pop(lane):
-                step = sent.but(progress=report.progress[sent.token])
+            for before in self.lanes.pop(lane):
+                step = before.but(progress=report.progress[before.token])
                 self.planner.learn(step)
                 self._log(step)
 
@@ -149,8 +140,8 @@ class _Execution:
         self.writes += sum(step.action != "wait" for step in steps)
         if self.whole_state_told:
             changed = {name: planner.state.resources[name] for name in sorted(planner.touched)}
-            return self._checkpoint(resources=changed, listings=planner.state.listings).pack()
-        return self._checkpoint(state=planner.state).pack()
+            return sent(self.context, self._checkpoint(resources=changed, listings=planner.state.listings))
+        return sent(self.context, self._checkpoint(state=planner.state))
 
     def _checkpoint(self, **fields: Any) -> Checkpoint:
         self.checkpoints += 1
@@ -159,7 +150,3 @@ class _Execution:
         return Checkpoint(
             run=run, now=time, number=self.checkpoints, accepted=self.accepted, writes=self.writes, **fields
         )
-
-
-def _zone(step: Step) -> tuple[str, Scope, str]:
-    return step.obj.kind, step.obj.scope, step.obj.zone

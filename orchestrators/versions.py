@@ -12,7 +12,7 @@ from typing import Any
 from capkeeper.core.model import Json
 from orchestrators.runtime import Context, Flow
 
-VERSION = "2"
+VERSION = "3"
 """Equal to `defaultVersion` in host.json. It travels in the input, since Azure stamps only some instances."""
 
 type Orchestrator = Callable[[Context, Json], Flow[Any]]

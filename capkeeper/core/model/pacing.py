@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Self
 
 from capkeeper.core.model.errors import TIMEOUT, Error
 from capkeeper.core.model.kinds import KINDS, READ_LAG
@@ -17,6 +18,9 @@ SHORTEST_POLL = timedelta(seconds=0.25)
 WAITS_AFTER_REFUSAL = timedelta(seconds=10), timedelta(minutes=5)
 GRACE = timedelta(minutes=1)
 """For how long a fault that is being retried shows as `working`, and not yet as a failure."""
+THROTTLES_WITHOUT_GAP = 2
+"""More than these show that many lanes share the cloud's limit, so that each must leave room for others."""
+GAP_DOUBLINGS, GAP_SHRINKS_TO = 4, 0.75
 PROMPT = timedelta(seconds=10)
 """An activity that took longer may have run twice, with only its second answer recorded."""
 
@@ -98,6 +102,23 @@ def like_those_done(before: list[Step], polled: list[Step], now: datetime) -> li
     return [step.but(progress=sooner(step.progress)) for step in polled] if youngest else polled
 
 
+def lag_is_over(before: list[Step], asked: list[Step], now: datetime) -> list[Step]:
+    """Return the steps that wait out a lag, due at once, if one that waited beside them has got through."""
+    waiting = {step.token: step for step in before if _met(step, "lag") and step.progress.state == "retry"}
+    if not any(step.token in waiting and step.progress.error is None for step in asked):
+        return []
+    others = waiting.keys() - {step.token for step in asked}
+    return [
+        step.but(progress=step.progress.but(due=now))
+        for token, step in waiting.items()
+        if token in others and not (step.progress.outcome and step.progress.outcome.retry_after)
+    ]
+
+
+def _met(step: Step, kind: str) -> bool:
+    return step.progress.error is not None and step.progress.error.kind == kind
+
+
 def overdue(step: Step, now: datetime) -> bool:
     """Tell whether the step has been tried for as long as its kind allows."""
     return now - (step.progress.since or now) >= KINDS[step.obj.kind].deadline
@@ -127,7 +148,7 @@ def _settles(step: Step, outcome: Outcome, asked: datetime, now: datetime) -> da
 class Window:
     """Limits how many calls go out together. After a throttle, it allows only as many as got through.
 
-    A third throttle shows that many lanes share the cloud's limit, so it then leaves a gap between rounds.
+    After repeated throttles it also leaves a gap between rounds, which shrinks with each that passes.
     """
 
     size: int
@@ -135,6 +156,12 @@ class Window:
     opens: datetime | None = None
     throttles: int = 0
     gap: timedelta = timedelta(0)
+
+    @classmethod
+    def for_steps(cls, steps: list[Step], size: int, seed: str) -> Self:
+        """Return a lane's window. The throttles that its steps have met in earlier lanes count."""
+        throttled = any(_met(step, "throttled") for step in steps)
+        return cls(size, seed, throttles=THROTTLES_WITHOUT_GAP if throttled else 0)
 
     def learn(self, answers: Iterable[tuple[Error | None, float | None]], now: datetime) -> None:
         """Take in a round's errors, each with its Retry-After."""
@@ -146,11 +173,12 @@ class Window:
             self.throttles += 1
             self.size = max(len(kinds) - kinds.count("throttled"), 1)
             self.opens = now + _after_throttle(self.throttles, self.seed, retry_after)
-            self.gap = backoff(min(self.throttles, 4), self.seed) if self.throttles > 2 else self.gap
+            if self.throttles > THROTTLES_WITHOUT_GAP:
+                self.gap = backoff(min(self.throttles, GAP_DOUBLINGS), self.seed)
         elif kinds and set(kinds) <= {"lag", "transient"}:
             self.size, self.opens = 1, now + backoff(1, self.seed, retry_after)
         elif self.gap > SHORTEST_WAIT:
-            self.gap *= 0.75
+            self.gap *= GAP_SHRINKS_TO
             self.opens = now + self.gap
         elif len(kinds) >= self.size:
             self.size = self.size + 1 if self.throttles else self.size * 4
