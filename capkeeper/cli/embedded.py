@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,8 @@ class Embedded(Api):
 
     async def pause(self, seconds: float) -> None:
         if not self._skips_waits():
-            await asyncio.sleep(seconds)
+            with suppress(TimeoutError), _explaining_failures():
+                await asyncio.wait_for(self.host.settle_after_work(), seconds)
             return
         # Skip only to what was pending before the caller's last look. What has been scheduled
         # since may lie beyond the end of the work, and could be the stack's expiry.

@@ -9,11 +9,14 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import azure_functions_runtime as worker
+from azure.durable_functions.internal import azurefunctions_grpc_interceptor
 
 from capkeeper.host import protos
 from capkeeper.host.errors import FunctionFailed, HostError
@@ -90,6 +93,8 @@ def _prepare_worker() -> None:
     # The library flushes stdout after every invocation and counts an error there as the
     # function's own, so a closed pipe would fail an orchestration for good.
     worker.handle_event.sys = SimpleNamespace(stdout=io.StringIO())
+    # Every request makes a durable client, which would search the installed packages for its own version.
+    vars(azurefunctions_grpc_interceptor)["version"] = cache(version)
     # Both SDKs log every invocation and request at INFO. The durable worker also builds
     # debug text for every episode unless its own logger, not just a parent, has a level.
     for name in ("azure", "azure.durable_functions.worker"):

@@ -63,6 +63,7 @@ class Engine:
         self._triggers = 0
         self._waiters: dict[asyncio.Future[pb.OrchestrationState | None], str] = {}
         self._idle = asyncio.Event()
+        self._worked = asyncio.Event()
 
     def start(self, client: str) -> None:
         """Begin work; `client` configures the durable client of activities that have one."""
@@ -107,6 +108,11 @@ class Engine:
         while not self._idle.is_set():
             await self._idle.wait()
         self.raise_if_halted()
+
+    async def settle_after_work(self) -> None:
+        self._worked.clear()
+        await self._worked.wait()
+        await self.settle()
 
     async def drain(self) -> None:
         await self.settle()
@@ -183,14 +189,17 @@ class Engine:
     def _start_replays(self, now: datetime) -> None:
         if len(self._replays) == MAX_CONCURRENT_REPLAYS:
             return
-        for target in self._hub.due_targets(now, MAX_CONCURRENT_REPLAYS + len(self._gathering) + 1):
+        due = self._hub.due_targets(now, MAX_CONCURRENT_REPLAYS + len(self._gathering) + 1)
+        for target in due:
             free = target not in self._replays and len(self._replays) < MAX_CONCURRENT_REPLAYS
-            if free and not self._still_gathering(target):
+            if free and not self._still_gathering(target, due):
                 self._launch(self._replays, target, partial(self._replay, target))
 
-    def _still_gathering(self, target: str) -> bool:
-        """Whether more of its activities are running, and its first result has not waited long."""
-        if target in self._callers.values():
+    def _still_gathering(self, target: str, due: list[str]) -> bool:
+        """Whether more of its activities or children are at work, and its first result is recent."""
+        at_work = [*self._callers.values(), *self._replays, *due]
+        child = f"{target}:"  # The SDK begins a child's id with its parent's.
+        if target in self._callers.values() or any(each.startswith(child) for each in at_work):
             if target not in self._gathering:
                 self._gathering[target] = self._loop.call_later(GATHER_SECONDS, self.wake)
                 self.wake()  # It may have been hiding others that are due.
@@ -220,6 +229,7 @@ class Engine:
                 self.halt(error)
             finally:
                 del running[key]
+                self._worked.set()
                 self.wake()
 
         running[key] = self._loop.create_task(supervise())

@@ -167,6 +167,10 @@ class Host:
         """Return when no orchestration, entity or activity is running or due."""
         await self._engine.settle()
 
+    async def settle_after_work(self) -> None:
+        """Wait until some orchestration, entity or activity has run, and then settle."""
+        await self._engine.settle_after_work()
+
     async def drain(self) -> None:
         """Settle, and wait for the `background` activities too."""
         await self._engine.drain()
