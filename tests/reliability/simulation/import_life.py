@@ -8,7 +8,7 @@ from capkeeper.host import Crash
 from tests.reliability.simulation import events, progress_checks
 from tests.reliability.simulation.events import repeat
 from tests.reliability.simulation.life import Life
-from tests.support import existing
+from tests.support import arm, existing
 from tests.support.existing import counts, importing
 from tests.support.stacks import CLOUDS, set_stock, stack
 
@@ -109,9 +109,7 @@ class ImportLife(Life):
         for id in (left := counts(self.rig)):
             assert not any("capkeeper" in key for key in existing.tags(id) or {}), f"a mark is left on {id}"
             assert existing.end(id) is None, f"an end is left on {id}"
-        # A failed operation leaves an Azure reservation failed, and the cloud may refuse the repair too.
-        may_have_failed = self.stacks.cloud == "azure" and self.faults.ever("fail_operation")
-        if left.get(self.id) and len(left) == 1 and not may_have_failed:
+        if left.get(self.id) and len(left) == 1 and not self._is_left_failed():
             self.rig.apply(
                 stack(importing(self.stacks.cloud, left[self.id], self.id), name="third"), wait=False
             )
@@ -122,6 +120,12 @@ class ImportLife(Life):
             self.rig.destroy("third", wait=False)
             self.rig.advance(self.rig.now + READ_LAG + self.slack)
             assert counts(self.rig) == {}, "leaked"
+
+    def _is_left_failed(self):
+        """Tell whether Azure shows the reservation as failed, as it does if it refused the repair too."""
+        if self.stacks.cloud != "azure":
+            return False
+        return arm.get(self.rig.sandbox, self.id)["properties"]["provisioningState"] == "Failed"
 
     def import_into(self, name, chance):
         count, top = chance.randint(1, 5), chance.choice([{}, {"ttl": "30h"}])
