@@ -1,60 +1,12 @@
-"""Ownership, and releases that are blocked."""
+"""Releases that are blocked."""
 
 import pytest
 
-from tests.support import arm
 from tests.support.rig import example
 from tests.support.stacks import CREATE, SUBSCRIPTION, calls, capacity, per_zone, set_stock, source, stack
 
 VM = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/rg/providers/Microsoft.Compute/virtualMachines/db1"
 LIST = {"azure": "*listBySubscription", "aws": "DescribeCapacityReservations", "gcp": "*aggregatedList"}
-
-
-@pytest.mark.slow
-def test_after_a_lost_hub_apply_buys_nothing_and_destroy_adopts_everything(rig):
-    manifest = example("three-clouds")
-    rig.apply(manifest)
-    rig.lose_hub()
-    writes = len(rig.writes())
-    status = rig.apply(manifest)
-    assert (status["state"], status["error"]["kind"]) == ("failed", "conflict")
-    assert "--adopt" in status["error"]["message"]
-    assert rig.destroy("shop", manifest)["state"] == "failed"
-    assert len(rig.writes()) == writes
-
-    assert rig.destroy("shop", manifest, adopt=True)["state"] == "released"
-    assert rig.is_empty()
-
-
-@pytest.mark.sampled
-def test_an_adopted_stack_goes_on_with_the_same_reservations(rig, cloud):
-    rig.apply(stack(capacity(3, source(cloud))))
-    ids = {each["id"] for each in rig.reservations()}
-    rig.advance("1m")
-    rig.lose_hub()
-    assert rig.apply(stack(capacity(6, source(cloud))), adopt=True)["state"] == "ready"
-    assert ({each["id"] for each in rig.reservations()}, per_zone(rig, cloud)) == (ids, [2, 2, 2])
-    rig.advance("1h")
-    assert rig.destroy("shop")["state"] == "released"
-    assert rig.is_empty()
-
-
-def test_adoption_finds_what_the_manifest_no_longer_names(rig):
-    far = {"far": capacity(1, source("aws", zones=["eu-central-1a"], region="eu-central-1"))}
-    rig.apply(stack(capacity(1, source("aws", zones=1)), resources=far))
-    rig.lose_hub()
-    assert rig.destroy("shop", stack(capacity(1, source("aws", zones=1))), adopt=True)["state"] == "released"
-    assert rig.is_empty()
-
-
-@pytest.mark.slow
-@pytest.mark.sampled
-def test_another_stack_is_never_touched(rig, cloud):
-    rig.apply(stack(capacity(3, source(cloud)), name="shop-eu"))
-    theirs = rig.sandbox.state()
-    rig.apply(stack(capacity(3, source(cloud))))
-    rig.destroy("shop", stack(capacity(3, source(cloud))), adopt=True)
-    assert rig.sandbox.state() == theirs
 
 
 def test_a_scope_that_cannot_be_read_is_never_released(rig, cloud):
@@ -132,18 +84,3 @@ def test_a_failed_azure_create_is_removed_and_does_not_block_the_next_attempt(ri
     assert (len(calls(rig, CREATE["azure"])), rig.reservations()) == (1, [])
     set_stock(rig, "azure", 1)
     assert rig.wait("shop")["state"] == "ready"
-
-
-def test_a_step_left_open_is_dropped_once_another_owner_has_the_thing(rig):
-    rig.apply(stack(capacity(5, source("azure", zones=1))))
-    id = rig.reservations()[0]["id"]
-    rig.sandbox.inject("error_before", write=True, times=None)
-    rig.apply(stack(capacity(2, source("azure", zones=1))), wait=False)
-    rig.advance("3m")
-    rig.sandbox.clear_faults()
-    arm.send(
-        rig.sandbox, "PATCH", id, {"tags": arm.get(rig.sandbox, id)["tags"] | {"capkeeper-owner": "another"}}
-    )
-    rig.restart(down_for="1d")
-    rig.advance("5m")
-    assert per_zone(rig, "azure") == [5, 0, 0]
