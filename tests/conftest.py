@@ -47,6 +47,17 @@ def rig(cloud_server, tmp_path, monkeypatch):
     rig.close()
 
 
+@pytest.fixture
+def quick_clouds(rig):
+    rig.quicken()
+
+
+@pytest.fixture
+def instant_clouds(rig):
+    """Have the clouds answer at once. A test that is about timing makes a new sandbox."""
+    rig.new_sandbox(operation_seconds=0, lag_seconds=0)
+
+
 def pytest_configure(config):
     # A worker's threads take turns at one lock, which is a fifth cheaper on one core than across two.
     if hasattr(config, "workerinput") and hasattr(os, "sched_setaffinity"):

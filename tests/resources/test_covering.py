@@ -2,14 +2,10 @@
 
 import pytest
 
-from tests.resources.test_attachment import SET, SIZE, VM, add_vm, done_to_machines, manifest
 from tests.support.arm import group_of, power
+from tests.support.azure_vms import SET, SIZE, VM, add_vm, done_to_machines, manifest
 
-
-@pytest.fixture
-def rig(rig):
-    rig.quicken()
-    return rig
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 def sell_out(rig):
