@@ -22,7 +22,7 @@ os.environ.pop("CAPKEEPER_AWS_ROLE_ARN", None)  # It would win over the dummy ke
 for name in ("WEBHOOK_URL", "WEBHOOK_SECRET", "APPRISE_URLS", "APPRISE_MUTE", "READ_KEY"):
     os.environ.pop(f"CAPKEEPER_{name}", None)  # Nobody should be paged by a test.
 gc.set_threshold(50_000)  # As the command does.
-pytest.register_assert_rewrite("tests.support", "tests.service.callers")
+pytest.register_assert_rewrite("tests.support")
 
 ENDPOINTS = [f"CAPKEEPER_{name}_ENDPOINT" for name in ("AZURE", "AZURE_PRICES", "AWS", "GCP")]
 

@@ -15,10 +15,7 @@ from tests.support.stacks import CREATE, calls, capacity, set_stock, source, sta
 
 TEMPLATE = {"type": "aws.launch_template", "capacity": "web"}
 
-
-@pytest.fixture(autouse=True)
-def quick_clouds(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 def aws(arn=None, zones=1, **keys):

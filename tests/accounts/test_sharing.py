@@ -13,15 +13,12 @@ from tests.support import blocks, existing
 from tests.support.accounts import HOME, LAB, PROD, role
 from tests.support.crashes import crash_everywhere
 from tests.support.faults import most_ever_billed, outage
-from tests.support.stacks import OTHER_SIZE, calls, capacity, set_stock, source, stack
+from tests.support.stacks import OTHER_SIZE, calls, capacity, others, set_stock, source, stack
 
 UNIT = f"arn:aws:organizations::{HOME}:ou/o-exampleorgid/ou-root-research"
 FRIENDS = {"aws": [LAB, PROD, UNIT], "gcp": ["alpha", "beta", "987654321098"]}
 
-
-@pytest.fixture(autouse=True)
-def quick_clouds(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 def shop(cloud, share_with, count=1, zones=1, **keys):
@@ -29,7 +26,7 @@ def shop(cloud, share_with, count=1, zones=1, **keys):
 
 
 def shares(rig):
-    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == "shares"]
+    return others(rig, "shares")
 
 
 def users(rig, cloud):

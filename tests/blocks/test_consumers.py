@@ -2,15 +2,15 @@
 
 from datetime import datetime
 
-import boto3
 import pytest
 from botocore.exceptions import ClientError
 
+from tests.support.aws import user_client
 from tests.support.blocks import FEE, SOURCES, STARTS, fees, gpus, pretrain, supply
 from tests.support.crashes import MISHAPS, crash_everywhere
 from tests.support.faults import outage
 from tests.support.gcp_vms import IMAGE, by_hand, ids, live, problems, vms
-from tests.support.stacks import calls, capacity
+from tests.support.stacks import calls, capacity, others
 
 CONSUMERS = {
     "aws": {"type": "aws.launch_template", "image": "ami-0123456789abcdef0"},
@@ -45,7 +45,7 @@ def go_to(rig, moment, then="3m"):
 
 
 def templates(rig):
-    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == "launchTemplates"]
+    return others(rig, "launchTemplates")
 
 
 def made(rig):
@@ -55,8 +55,7 @@ def made(rig):
 @pytest.fixture
 def launch(rig, cloud_server):
     def run(region="us-east-1"):
-        keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": "dummy"}
-        ec2 = boto3.client("ec2", region, endpoint_url=cloud_server.url, **keys)
+        ec2 = user_client(cloud_server, region=region)
         template = {"LaunchTemplateId": node(rig)["outputs"]["template_id"]}
         return ec2.run_instances(LaunchTemplate=template, MinCount=1, MaxCount=1)["Instances"][0]
 

@@ -2,7 +2,6 @@
 
 import json
 
-import boto3
 import pytest
 
 from capkeeper.core.model import cloud_name
@@ -10,9 +9,10 @@ from capkeeper.core.spec.problems import BadInput
 from capkeeper.core.state.manifest import load_manifest
 from capkeeper.sandbox.aws import capacity as sandbox_capacity
 from tests.support import blocks
+from tests.support.aws import user_client
 from tests.support.crashes import crash_everywhere
 from tests.support.faults import most_ever_billed, outage
-from tests.support.stacks import CREATE, calls, capacity, per_zone, source, stack
+from tests.support.stacks import CREATE, calls, capacity, others, per_zone, source, stack
 
 ID_OF_A, ID_OF_B = "use1-az2", "use1-az3"
 GROUP_A, GROUP_B = (f"{cloud_name('shop', 'web')}-us-east-1{letter}" for letter in "ab")
@@ -24,12 +24,7 @@ def shop(count=2, zones=1, tags=None, **keys):
 
 @pytest.fixture(scope="module")
 def ec2(cloud_server):
-    session = boto3.Session(aws_access_key_id="dummy", aws_secret_access_key="dummy", region_name="us-east-1")
-    return session.client("ec2", endpoint_url=cloud_server.url)
-
-
-def others(rig, type):
-    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == type]
+    return user_client(cloud_server)
 
 
 def groups(rig):

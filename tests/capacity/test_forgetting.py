@@ -10,7 +10,7 @@ from tests.support import arm, blocks, existing, gcp_vms, history
 from tests.support.existing import counts, importing, make, quick_on
 from tests.support.faults import after_first, outage
 from tests.support.rig import example
-from tests.support.stacks import CREATE, DELETE, calls, capacity, set_stock, source, stack
+from tests.support.stacks import CREATE, DELETE, calls, capacity, in_one_zone, set_stock, source, stack
 
 
 def marks_left(rig):
@@ -24,14 +24,10 @@ def shape(rig):
     return counts(rig), sorted(each["id"] for each in rig.sandbox.state()["others"])
 
 
-def one(cloud, count=2, **top):
-    return stack(capacity(count, source(cloud, zones=1)), **top)
-
-
 @pytest.mark.slow
 @quick_on("aws")
 def test_everything_stays_with_no_mark_and_no_end_and_can_be_imported_again(rig, cloud):
-    hourly = rig.apply(one(cloud, ttl="1h", tags={"env": "prod"}))["cost"]["hourly"]
+    hourly = rig.apply(in_one_zone(cloud, ttl="1h", tags={"env": "prod"}))["cost"]["hourly"]
     before, (id,) = shape(rig), counts(rig)
     assert cloud == "gcp" or marks_left(rig)
 
@@ -52,7 +48,7 @@ def test_everything_stays_with_no_mark_and_no_end_and_can_be_imported_again(rig,
 
     refused = rig.http("DELETE", "/api/stacks/shop")
     assert (refused.status, "import that first" in refused.json()["detail"]) == (409, True)
-    assert rig.plan(one(cloud))["errors"]["web"]["code"] == "NotOurs"
+    assert rig.plan(in_one_zone(cloud))["errors"]["web"]["code"] == "NotOurs"
     status = rig.apply(stack(importing(cloud, 3, id)))
     assert (status["state"], status["left"], counts(rig)) == ("ready", [], {id: 3})
     assert (rig.destroy("shop")["state"], counts(rig)) == ("released", {})
@@ -60,7 +56,7 @@ def test_everything_stays_with_no_mark_and_no_end_and_can_be_imported_again(rig,
 
 @quick_on()
 def test_another_stack_can_import_it_at_once(rig, cloud):
-    rig.apply(one(cloud))
+    rig.apply(in_one_zone(cloud))
     rig.forget("shop")
     (id,) = counts(rig)
     assert rig.apply(stack(importing(cloud, 2, id), name="other"))["state"] == "ready"
@@ -123,7 +119,7 @@ def test_it_is_not_done_while_an_end_or_a_mark_may_be_left_and_takes_no_other_re
 
 @quick_on()
 def test_a_release_that_is_being_retried_is_called_off(rig, cloud):
-    rig.apply(one(cloud))
+    rig.apply(in_one_zone(cloud))
     outage(rig, "throttle", cloud=cloud, write=True)
     rig.destroy("shop", wait=False)
     rig.advance("3m")
@@ -137,7 +133,7 @@ def test_a_release_that_is_being_retried_is_called_off(rig, cloud):
 def test_a_purchase_of_unknown_outcome_is_found_and_listed(rig, cloud):
     rig.sandbox.inject("drop_after", operation=CREATE[cloud])
     after_first(rig, CREATE[cloud], lambda: outage(rig, operation=CREATE[cloud]))
-    rig.apply(one(cloud, ttl="2h"), wait=False)
+    rig.apply(in_one_zone(cloud, ttl="2h"), wait=False)
     rig.advance("20s")
     status, (id,) = rig.forget("shop"), counts(rig)
     assert (status["state"], [each["id"] for each in status["left"] if each["billed"]]) == ("forgotten", [id])
@@ -161,7 +157,7 @@ def test_a_reservation_that_azure_has_left_as_failed_loses_its_marks_too(rig):
     rig.sandbox.behave(azure_stockout="operation", azure_failed_create="stays")
     set_stock(rig, "azure", 0)
     outage(rig, "denied", operation=DELETE["azure"])
-    rig.apply(one("azure", 1))
+    rig.apply(in_one_zone("azure", 1))
     status = rig.forget("shop")
     assert (status["state"], len(status["left"]), marks_left(rig)) == ("forgotten", 2, [])
     assert not any(each["billed"] for each in status["left"])
@@ -215,7 +211,7 @@ def test_a_vm_that_a_change_has_taken_down_runs_again_first(rig, disruption, dow
 
 def test_an_end_that_was_set_unseen_is_taken_off(rig):
     rig.new_sandbox(lag_seconds=100)
-    rig.apply(one("aws"))
+    rig.apply(in_one_zone("aws"))
     rig.advance("6m")
     (id,), modify = counts(rig), "ModifyCapacityReservation"
     rig.sandbox.inject("drop_after", operation=modify)
@@ -231,9 +227,9 @@ def test_an_end_that_was_set_unseen_is_taken_off(rig):
 
 
 def test_it_says_so_when_another_owner_holds_what_has_the_stacks_name(rig):
-    rig.apply(one("aws", ttl="2h"))
+    rig.apply(in_one_zone("aws", ttl="2h"))
     rig.lose_hub()
-    assert rig.apply(one("aws", ttl="2h"))["error"]["code"] == "OwnedByAnother"
+    assert rig.apply(in_one_zone("aws", ttl="2h"))["error"]["code"] == "OwnedByAnother"
     status, (id,) = rig.forget("shop"), counts(rig)
     assert (status["left"], existing.end(id) is not None) == ([], True)
     assert "keeps its marks and any end" in status["warnings"][0]
@@ -241,11 +237,11 @@ def test_it_says_so_when_another_owner_holds_what_has_the_stacks_name(rig):
 
 def test_a_reservation_that_a_refused_increase_has_left_failed_is_repaired_first(rig):
     rig.sandbox.behave(azure_stockout="operation")
-    rig.apply(one("azure"))
+    rig.apply(in_one_zone("azure"))
     (id,), update = counts(rig), "capacityReservations.update"
     set_stock(rig, "azure", 0)
     after_first(rig, update, lambda: outage(rig, "denied", operation=update))
-    rig.apply(one("azure", 3))
+    rig.apply(in_one_zone("azure", 3))
     rig.sandbox.clear_faults()
     assert rig.forget("shop")["state"] == "forgotten"
     assert (rig.apply(stack(importing("azure", 2, id), name="other"))["state"], counts(rig)) == (

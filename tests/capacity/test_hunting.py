@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.crashes import peak
+from tests.support.faults import most_ever_billed
 from tests.support.rig import example
 from tests.support.stacks import (
     CLOUDS,
@@ -30,7 +30,7 @@ def test_a_hunt_takes_what_is_free_in_order_of_preference_and_never_too_much(rig
     )
     assert rig.apply(manifest)["state"] == "ready"
     assert [per_zone(rig, cloud) for cloud in ("aws", "gcp", "azure")] == [[3, 1, 0], [4, 0, 0], [0, 0, 0]]
-    assert peak(rig.sandbox) == 8
+    assert most_ever_billed(rig) == 8
 
 
 def test_the_first_status_of_a_hunt_shows_the_code_the_attempts_and_the_next_try(rig, cloud):
@@ -215,4 +215,4 @@ def test_in_200_random_worlds_a_hunt_gets_the_count_if_it_can_and_never_ends_bel
             assert state == "short" and web["min"] <= held <= within_reach, f"seed {seed}"
         else:
             assert (state, held) == ("failed", 0), f"seed {seed}"
-        assert web["layout"] == "single" or peak(rig.sandbox) <= web["count"], f"seed {seed}"
+        assert web["layout"] == "single" or most_ever_billed(rig) <= web["count"], f"seed {seed}"

@@ -1,8 +1,8 @@
 """What the preflight knows of AWS's and Google's quotas, and what is held when they cover part of an ask."""
 
-import boto3
 import pytest
 
+from tests.support.aws import user_client
 from tests.support.stacks import CREATE, calls, capacity, source, stack
 
 
@@ -11,8 +11,7 @@ def shop(cloud, size, count=8, weight=1, **keys):
 
 
 def run_instances(server, count, size, zone):
-    session = boto3.Session(aws_access_key_id="dummy", aws_secret_access_key="dummy", region_name="us-east-1")
-    session.client("ec2", endpoint_url=server.url).run_instances(
+    user_client(server).run_instances(
         ImageId="ami-0123456789abcdef0",
         InstanceType=size,
         Placement={"AvailabilityZone": zone},

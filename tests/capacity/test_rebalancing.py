@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.service.callers import hide_use
-from tests.support.crashes import peak
+from tests.support.callers import hide_use
+from tests.support.faults import most_ever_billed
 from tests.support.stacks import (
     CREATE,
     OTHER_SIZE,
@@ -72,7 +72,7 @@ def test_machines_in_use_stay_until_they_stop(rig):
     rig.sandbox.set_usage(fallback["id"], 3)
     set_stock(rig, "aws", 9)
     rig.advance("31m")
-    assert (split(rig, "aws"), peak(rig.sandbox)) == ((1, 3), 5)
+    assert (split(rig, "aws"), most_ever_billed(rig)) == ((1, 3), 5)
     assert rig.status("shop")["warnings"][0].endswith("machines in use stay")
     rig.sandbox.set_usage(fallback["id"], 0)
     rig.advance("15m")
@@ -85,7 +85,7 @@ def test_both_together_keep_within_the_budget(rig, budget, end, most):
     set_stock(rig, "gcp", 9)
     rig.advance("16m")
     status = rig.status("shop")
-    assert (status["state"], split(rig, "gcp"), peak(rig.sandbox)) == ("ready", end, most)
+    assert (status["state"], split(rig, "gcp"), most_ever_billed(rig)) == ("ready", end, most)
     assert ("the limit is $4.5 an hour" in str(status["warnings"])) == bool(end[1])
 
 
@@ -97,7 +97,7 @@ def test_a_move_in_many_pieces_is_spread_over_checks_and_not_halted(rig):
     assert rig.status("shop")["state"] == "ready"
     assert 0 < split(rig, "gcp")[0] < 80
     rig.advance("35m")
-    assert (split(rig, "gcp"), peak(rig.sandbox)) == ((80, 0), 81)
+    assert (split(rig, "gcp"), most_ever_billed(rig)) == ((80, 0), 81)
 
 
 def test_the_plan_and_the_status_give_the_next_try_and_an_apply_moves_nothing(rig):
@@ -162,7 +162,7 @@ def test_a_purchase_in_doubt_counts_as_made_and_frees_nothing(rig):
     assert (split(rig, "aws"), web["held"], web["in_doubt"], web["cost"]["hourly"]) == ((0, 4), 4, 4, 8)
     rig.sandbox.clear_faults()
     rig.advance("3m")
-    assert (split(rig, "aws"), peak(rig.sandbox)) == ((4, 0), 8)
+    assert (split(rig, "aws"), most_ever_billed(rig)) == ((4, 0), 8)
 
 
 def test_a_quota_that_both_sources_share_is_kept_by_moving_in_pieces(rig):
@@ -170,7 +170,7 @@ def test_a_quota_that_both_sources_share_is_kept_by_moving_in_pieces(rig):
     set_stock(rig, "aws", 9)
     rig.sandbox.set_quota("aws", None, SIZE["aws"], 4 * 4 + 2)
     rig.advance("16m")
-    assert (rig.status("shop")["state"], split(rig, "aws"), peak(rig.sandbox)) == ("ready", (4, 0), 5)
+    assert (rig.status("shop")["state"], split(rig, "aws"), most_ever_billed(rig)) == ("ready", (4, 0), 5)
 
 
 def test_use_that_the_cloud_does_not_report_stays(rig, monkeypatch):
@@ -178,4 +178,4 @@ def test_use_that_the_cloud_does_not_report_stays(rig, monkeypatch):
     hide_use(rig.reservations()[0]["id"], monkeypatch)
     set_stock(rig, "azure", 9)
     rig.advance("16m")
-    assert (split(rig, "azure"), peak(rig.sandbox)) == ((0, 4), 4)
+    assert (split(rig, "azure"), most_ever_billed(rig)) == ((0, 4), 4)

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from capkeeper.cli.embedded import Embedded
-from tests.service.callers import hide_use, lose_a_purchase
 from tests.support import gcp_vms
+from tests.support.callers import hide_use, lose_a_purchase
 from tests.support.stacks import OTHER_SIZE, SIZE, ZONES, capacity, source, stack
 
 NEWER_KEYS = {"slot", "weight", "label", "in_doubt", "use_known", "expires_from"}

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.callers import empty
+from tests.support.callers import empty
 from tests.support.stacks import capacity, source, stack
 
 pytestmark = pytest.mark.slow

@@ -3,8 +3,8 @@
 import pytest
 
 from functions import fleet
-from tests.service.callers import empty, hide_use, lose_a_purchase
 from tests.support import gcp_vms
+from tests.support.callers import empty, hide_use, lose_a_purchase
 from tests.support.pages import Page
 from tests.support.stacks import DELETE, capacity, set_stock, source, stack
 

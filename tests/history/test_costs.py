@@ -7,8 +7,8 @@ from itertools import pairwise
 import pytest
 
 from capkeeper.core.stack.history import recorder
-from tests.service.callers import hide_use
 from tests.support.blocks import FEE, STARTS, pretrain, supply
+from tests.support.callers import hide_use
 from tests.support.history import HOUR, actions, billed, cost, events, totals
 from tests.support.rig import START
 from tests.support.stacks import CLOUDS, SIZE, capacity, set_stock, source, stack

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from capkeeper.core.stack.history import recorder
-from tests.service.callers import enqueue
 from tests.support.blocks import STARTS, pretrain, supply
+from tests.support.callers import enqueue
 from tests.support.existing import importing, make
 from tests.support.history import actions, cost, events, said
 from tests.support.rig import START

@@ -11,10 +11,7 @@ from tests.support.stacks import CREATE, capacity, set_stock, source, stack
 OURS, OTHER = "123456789012", "210987654321"
 SHOP = stack(capacity(3, source("aws")), check_every="5m")
 
-
-@pytest.fixture(autouse=True)
-def quick_clouds(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 def sign_in(rig, account):

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize("cloud", CLOUDS)
 
 
 @pytest.fixture(autouse=True)
-def instant_clouds(rig):
+def brief_operations(rig):
     rig.new_sandbox(operation_seconds=0.3, lag_seconds=0.3)
 
 

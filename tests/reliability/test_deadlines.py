@@ -8,10 +8,7 @@ from tests.support.faults import billed, outage, outage_for
 from tests.support.rig import START
 from tests.support.stacks import CLOUDS, capacity, set_stock, source, stack
 
-
-@pytest.fixture(autouse=True)
-def quick_clouds(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ RIVALS = ("shop", "rival")
 
 
 @pytest.fixture(autouse=True)
-def instant_clouds(rig):
+def brief_operations(rig):
     rig.new_sandbox(operation_seconds=0.3, lag_seconds=0.3)
 
 

@@ -10,10 +10,7 @@ from tests.support.stacks import CLOUDS, SIZE, ZONES, capacity, set_stock, sourc
 
 SLOW = {"aws": {}, "azure": {"retry_after": 600}}
 
-
-@pytest.fixture(autouse=True)
-def quick_clouds(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 def three_clouds(together, **keys):

@@ -6,9 +6,10 @@ import pytest
 
 from capkeeper.core.spec.problems import BadInput
 from capkeeper.core.state.manifest import load_manifest
-from tests.support.arm import SUBSCRIPTION, get, group_of, power
+from tests.support.arm import get, group_of, power
 from tests.support.azure_vms import SET, VM, add_vm, done_to_machines, manifest, used, without
 from tests.support.rig import example
+from tests.support.stacks import SUBSCRIPTION
 
 OTHER_SUBSCRIPTION = "22222222-2222-2222-2222-222222222222"
 

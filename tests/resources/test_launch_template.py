@@ -1,14 +1,15 @@
 import json
-from functools import cache
+from functools import partial
 
-import boto3
 import pytest
 
 from capkeeper.core.model import cloud_name
 from capkeeper.core.spec.problems import BadInput
 from capkeeper.core.state.manifest import load_manifest
+from tests.support.aws import user_client
 from tests.support.crashes import crash_everywhere
 from tests.support.rig import example
+from tests.support.stacks import others
 
 IMAGE, NEW_IMAGE = "ami-0123456789abcdef0", "ami-00000000000000002"
 NAME = cloud_name("shop", "template")
@@ -27,13 +28,11 @@ def shop(*sources, count=2, tags=None, **template):
 
 @pytest.fixture(scope="module")
 def aws(cloud_server):
-    """The user's own clients, beside capkeeper."""
-    session = boto3.Session(aws_access_key_id="dummy", aws_secret_access_key="dummy", region_name="us-east-1")
-    return cache(lambda service="ec2": session.client(service, endpoint_url=cloud_server.url))
+    return partial(user_client, cloud_server)
 
 
 def templates(rig):
-    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == "launchTemplates"]
+    return others(rig, "launchTemplates")
 
 
 def default(rig):

@@ -9,6 +9,7 @@ from capkeeper.sandbox.azure import openshift_clusters as inside
 from capkeeper.sandbox.azure import openshift_model
 from tests.support.crashes import MISHAPS, crash_everywhere
 from tests.support.rig import example
+from tests.support.stacks import others
 
 SUBSCRIPTION = "/subscriptions/00000000-0000-0000-0000-000000000000"
 NETWORK = f"{SUBSCRIPTION}/resourceGroups/rg-net/providers/Microsoft.Network/virtualNetworks/vnet1"
@@ -52,7 +53,7 @@ def with_twin(changes):
 
 
 def clusters(rig):
-    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == "openShiftClusters"]
+    return others(rig, "openShiftClusters")
 
 
 def properties(rig):

@@ -5,10 +5,10 @@ import re
 import zlib
 from contextlib import suppress
 
-import boto3
 import pytest
 
 from capkeeper.sandbox.azure.openshift_clusters import CLUSTERS, sealed
+from tests.support.aws import user_client
 from tests.support.rig import example
 
 VALUE = "canary~Q8vT.secret"
@@ -117,14 +117,7 @@ def test_user_data_that_someone_else_put_in_a_template_is_not_kept(rig, cloud_se
     witness = Witness(rig, tmp_path, caplog)
     id = rig.apply(consumers)["resources"]["api-template"]["outputs"]["template_id"]
     theirs = base64.b64encode(VALUE.encode()).decode()
-    ec2 = boto3.client(
-        "ec2",
-        "us-east-1",
-        endpoint_url=cloud_server.url,
-        aws_access_key_id="dummy",
-        aws_secret_access_key="dummy",
-    )
-    ec2.create_launch_template_version(
+    user_client(cloud_server).create_launch_template_version(
         LaunchTemplateId=id, SourceVersion="1", LaunchTemplateData={"UserData": theirs}
     )
     rig.advance("20m")

@@ -6,9 +6,10 @@ import pytest
 from activities.azure.spring_service import deployments_of
 from capkeeper.core.spec.problems import BadInput
 from capkeeper.core.state.manifest import load_manifest
-from tests.support.arm import SUBSCRIPTION, arm_id, change_world, get, send
+from tests.support.arm import arm_id, change_world, get, send
 from tests.support.crashes import crash_everywhere
 from tests.support.rig import example
+from tests.support.stacks import SUBSCRIPTION
 
 SERVICE = arm_id("rg-platform", "Microsoft.AppPlatform/Spring/shop-spring")
 APP = f"{SERVICE}/apps/orders"
@@ -24,12 +25,7 @@ OTHER_GUESSES = {
 }
 either_way = pytest.mark.parametrize("switches", [{}, OTHER_GUESSES], ids=["defaults", "other guesses"])
 
-
-@pytest.fixture
-def rig(rig):
-    """With clouds that answer at once. A test that is about timing makes a new sandbox."""
-    rig.new_sandbox(operation_seconds=0, lag_seconds=0)
-    return rig
+pytestmark = pytest.mark.usefixtures("instant_clouds")
 
 
 def manifest(**settings):

@@ -7,10 +7,10 @@ import boto3
 import pytest
 import requests
 from botocore.config import Config
-from botocore.exceptions import ClientError
 
 from capkeeper.sandbox import Sandbox
 from tests.sandbox.test_aws_reservations import POOL, SIZE, ZONE, active, create, describe, resize, tagged
+from tests.support.aws import refusal
 
 HOME, OTHER = "123456789012", "210987654321"
 ROLE = {"RoleArn": f"arn:aws:iam::{OTHER}:role/team/buyer", "RoleSessionName": "test"}
@@ -44,12 +44,6 @@ def other(aws, signed_with):
     """Return a function that makes a client in the other account."""
     assumed = aws("sts").assume_role(**ROLE)
     return lambda service: signed_with(assumed, service)
-
-
-def refusal(method, *args, **members):
-    with pytest.raises(ClientError) as caught:
-        method(*args, **members)
-    return caught.value.response["Error"]["Code"]
 
 
 def reservations(ec2):

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import requests
-from botocore.exceptions import ClientError
 
 from capkeeper.sandbox import Sandbox
 from capkeeper.sandbox.world import World
+from tests.support.aws import refusal
 
 ZONE, SIZE = "us-east-1a", "p5.48xlarge"
 START, DAY = datetime(2027, 1, 10, 11, 30, tzinfo=UTC), timedelta(days=1)
@@ -43,12 +43,6 @@ def shown(ec2, clock, seconds=10):
     tagged = [{"Name": "tag:k", "Values": ["v"]}]
     [block] = ec2.describe_capacity_reservations(Filters=tagged)["CapacityReservations"]
     return block
-
-
-def refusal(method, *args, **members):
-    with pytest.raises(ClientError) as caught:
-        method(*args, **members)
-    return caught.value.response["Error"]["Code"]
 
 
 def test_a_block_lives_from_payment_to_its_end_without_on_demand_stock(ec2, sandbox, clock, billed):

@@ -5,6 +5,7 @@ from botocore.exceptions import ClientError
 
 from capkeeper.sandbox import Sandbox
 from capkeeper.sandbox.aws.groups import POOL_CONFIGURATION
+from tests.support.aws import refusal
 
 SIZE, IMAGE = "m6i.large", "ami-0123456789abcdef0"
 NAMED = {"LaunchTemplateName": "web"}
@@ -63,12 +64,6 @@ def versions(ec2, **more):
 
 def used(sandbox):
     return [reservation["used"] for reservation in sandbox.state()["reservations"]]
-
-
-def refusal(call, *args, **kwargs):
-    with pytest.raises(ClientError) as caught:
-        call(*args, **kwargs)
-    return caught.value.response["Error"]["Code"]
 
 
 def test_launch_data_comes_back_as_it_was_sent(ec2, clock):

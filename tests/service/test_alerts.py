@@ -13,7 +13,8 @@ from activities.alert_text import inert
 from activities.notifications import AT_ONCE, AT_ONCE_TO_EACH
 from capkeeper.cli.environment import use_sandbox
 from capkeeper.cli.provenance import NOTICE
-from tests.service.callers import SIZE, Served, empty, logged, lose_a_purchase, manifest, total
+from tests.support.callers import SIZE, Served, empty, logged, lose_a_purchase, manifest
+from tests.support.faults import billed
 from tests.support.stacks import capacity, source, stack
 
 
@@ -86,13 +87,13 @@ def test_a_loss_is_told_though_it_is_repaired_at_once_and_a_change_of_the_manife
     rig.apply(stack(capacity(4, source("aws", 1, weight=2)), check_every="1h"))
     rig.apply(stack(capacity(1, source("aws", 1)), check_every="1h"))
     rig.advance("61m")
-    assert set(chat.titles()) == {"is ready"} and total(rig) == 1
+    assert set(chat.titles()) == {"is ready"} and billed(rig) == 1
 
     for _ in range(2):
         rig.sandbox.remove(rig.reservations()[0]["id"])
         rig.advance("2h")
 
-    assert chat.titles()[2:] == ["has lost capacity"] * 2 and total(rig) == 1
+    assert chat.titles()[2:] == ["has lost capacity"] * 2 and billed(rig) == 1
     assert "lost 1 machine, and all is held again." in chat.posts[-1][1]["message"]
 
 
@@ -123,7 +124,7 @@ def test_use_ends_an_idle_spell_and_a_release_by_the_policy_is_no_loss(rig, chat
 
     rig.advance("20h")
 
-    assert chat.titles() == ["is ready", "gave back idle capacity"] and total(rig) == 0
+    assert chat.titles() == ["is ready", "gave back idle capacity"] and billed(rig) == 0
 
 
 def test_a_purchase_in_doubt_is_told_once_through_an_outage(rig, chat, monkeypatch):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.callers import total
+from tests.support.faults import billed
 from tests.support.stacks import CREATE, capacity, source, stack
 
 # Enough to tell a loop from a retry, and few enough that a loop ends.
@@ -16,7 +16,7 @@ def test_a_denied_first_purchase_fails_after_one_call(rig, cloud):
 
     status = rig.apply(stack(capacity(4, source(cloud, 1))))
 
-    assert (status["state"], total(rig), purchases(rig, cloud)) == ("failed", 0, 1)
+    assert (status["state"], billed(rig), purchases(rig, cloud)) == ("failed", 0, 1)
     assert (status["error"]["kind"], status["resources"]["web"]["in_doubt"]) == ("denied", 0)
 
 
@@ -28,10 +28,10 @@ def test_denied_growth_backs_off_and_succeeds_later(rig):
     rig.apply(stack(capacity(4, source("aws", 2))), wait=False)
 
     rig.advance("1m")
-    assert total(rig) == 2 and purchases(rig, "aws") <= 5
+    assert billed(rig) == 2 and purchases(rig, "aws") <= 5
 
     rig.advance("4h")
-    assert total(rig) == 4
+    assert billed(rig) == 4
 
 
 def purchases(rig, cloud):

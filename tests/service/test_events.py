@@ -2,10 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from tests.service.callers import (
+from tests.support.callers import (
     DELETED,
     SIZE,
-    SUBSCRIPTION,
     WRITTEN,
     cloud_event,
     empty,
@@ -15,8 +14,9 @@ from tests.service.callers import (
     publish,
     record_text,
     request_event,
-    total,
 )
+from tests.support.faults import billed
+from tests.support.stacks import SUBSCRIPTION
 
 both_schemas = pytest.mark.parametrize("schema", [grid_event, cloud_event])
 COMPUTE = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/rg/providers/Microsoft.Compute"
@@ -57,7 +57,7 @@ def test_a_reservation_deleted_by_hand_is_back_within_seconds(rig, schema):
         publish(rig, event)
     rig.advance("10s")
 
-    assert total(rig) == 2 and len(rig.writes()) == writes + 1
+    assert billed(rig) == 2 and len(rig.writes()) == writes + 1
     assert rig.status("shop")["state"] == "ready"
 
 
@@ -81,7 +81,7 @@ def test_a_reservation_lowered_by_hand_is_raised_within_seconds(rig):
     publish(rig, cloud_event(WRITTEN, id))
     rig.advance("10s")
 
-    assert total(rig) == 2
+    assert billed(rig) == 2
 
 
 def test_the_apps_own_writes_cause_no_loop(rig):
@@ -107,7 +107,7 @@ def test_the_apps_own_writes_neither_hurry_nor_end_a_hunt(rig):
         rig.sandbox.set_stock("azure", 1, SIZE, 1)
         rig.apply(manifest(resource={"min": 1, "hunt": "1h"}), wait=False)
         live()
-        assert total(rig) == 1 and rig.status("shop")["resources"]["web"]["hunt"]
+        assert billed(rig) == 1 and rig.status("shop")["resources"]["web"]["hunt"]
         return len(rig.writes()), runs(rig)
 
     quiet_writes, quiet_runs = hunt(lambda: rig.advance("36s"))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from functions import fleet, hub
-from tests.service.callers import empty
+from tests.support.callers import empty
 from tests.support.stacks import capacity, source, stack
 
 

@@ -1,16 +1,9 @@
 import pytest
 
 from capkeeper.host.errors import FunctionFailed
-from tests.service.callers import (
-    SIZE,
-    SUBSCRIPTION,
-    enqueue,
-    logged,
-    manifest,
-    record_text,
-    request_event,
-    total,
-)
+from tests.support.callers import SIZE, enqueue, logged, manifest, record_text, request_event
+from tests.support.faults import billed
+from tests.support.stacks import SUBSCRIPTION
 
 AZURE = {"cloud": "azure", "size": SIZE, "zones": [1]}
 AWS = {"cloud": "aws", "region": "us-west-2", "size": "m6i.large", "zones": ["us-west-2a"]}
@@ -88,4 +81,4 @@ def test_growth_stops_at_the_ceiling(rig, monkeypatch):
     rig.sandbox.set_price("azure", SIZE, 1)
     rig.apply(manifest(count=1))
 
-    assert rig.apply(manifest(count=9))["state"] == "short" and total(rig) == 2
+    assert rig.apply(manifest(count=9))["state"] == "short" and billed(rig) == 2

@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from capkeeper.host import Crash
-from tests.service.callers import (
+from tests.support.callers import (
     SIZE,
     empty,
     enqueue,
@@ -15,9 +15,9 @@ from tests.service.callers import (
     overwrite_record,
     record_text,
     request_event,
-    total,
 )
-from tests.support.crashes import end_state, peak
+from tests.support.crashes import end_state
+from tests.support.faults import billed, most_ever_billed
 
 SHOP = "/api/stacks/shop"
 
@@ -47,7 +47,7 @@ def test_a_stack_lives_its_whole_life_over_http(rig, write, type):
     assert {"location": SHOP, "retry-after": "1", "etag": '"1"'}.items() <= accepted.headers.items()
     rig.wait("shop")
     status = send("GET", accepted.headers["location"])
-    assert (status.json()["state"], status.headers["etag"], total(rig)) == ("ready", '"1"', 2)
+    assert (status.json()["state"], status.headers["etag"], billed(rig)) == ("ready", '"1"', 2)
     assert send("GET", "/api/stacks").json() == {"stacks": [status.json()], "next": None}
     assert b"shop" in send("GET", "/api/dashboard").body
 
@@ -215,7 +215,7 @@ def test_an_accepted_request_survives_a_crash_just_after_the_202(rig):
 
     rig.intercept = None
     rig.restart(down_for="1m")
-    assert rig.wait("shop")["state"] == "ready" and total(rig) == 2
+    assert rig.wait("shop")["state"] == "ready" and billed(rig) == 2
 
 
 def test_a_slow_task_hub_is_a_504(rig, monkeypatch):
@@ -244,7 +244,7 @@ def test_fifty_concurrent_puts_end_at_the_last_revision_with_nothing_bought_twic
     assert (status["state"], status["revision"]) == ("ready", 50)
     assert rig.held() == {("azure", "1", SIZE): last} and len(rig.reservations()) == 1
     ran = [run["revision"] for run in rig.http("GET", f"{SHOP}/runs").json()["runs"]]
-    assert len(ran) < 20 and peak(rig.sandbox) <= max(revisions.index(each) + 1 for each in ran)
+    assert len(ran) < 20 and most_ever_billed(rig) <= max(revisions.index(each) + 1 for each in ran)
 
 
 def test_the_same_stack_ends_the_same_by_http_queue_and_event(rig):
@@ -259,7 +259,7 @@ def test_the_same_stack_ends_the_same_by_http_queue_and_event(rig):
         status = rig.wait("shop")
         ends.append((status["state"], status["expires"], status["resources"], end_state(rig.sandbox)))
 
-    assert ends[0] == ends[1] == ends[2] and total(rig) == 3
+    assert ends[0] == ends[1] == ends[2] and billed(rig) == 3
 
 
 def test_a_record_of_a_newer_format_is_refused_and_unchanged(rig, caplog):

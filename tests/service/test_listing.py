@@ -1,4 +1,4 @@
-from tests.service.callers import empty, overwrite_record
+from tests.support.callers import empty, overwrite_record
 
 
 def names(rig, query):

@@ -4,7 +4,7 @@ from math import isnan
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service.callers import SIZE, empty, hide_use, lose_a_purchase, manifest, overwrite_record
+from tests.support.callers import SIZE, empty, hide_use, lose_a_purchase, manifest, overwrite_record
 from tests.support.rig import EXAMPLES, ROOT
 from tests.support.stacks import capacity, source, stack
 

@@ -5,7 +5,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from activities.webhook import signed
-from tests.service.callers import SIZE, empty, enqueue, logged, manifest, total
+from tests.support.callers import SIZE, empty, enqueue, logged, manifest
+from tests.support.faults import billed
 
 
 def types(webhook):
@@ -97,7 +98,7 @@ def test_a_failing_webhook_is_tried_again_and_holds_up_no_run(rig, webhook, capl
     rig.apply(empty())
     start = rig.now
 
-    assert rig.apply(manifest(), wait=False) and rig.wait("shop")["state"] == "ready" and total(rig) == 2
+    assert rig.apply(manifest(), wait=False) and rig.wait("shop")["state"] == "ready" and billed(rig) == 2
     assert (rig.now - start).total_seconds() < 10
     rig.advance("10m")
 

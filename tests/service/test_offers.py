@@ -7,8 +7,8 @@ import pytest
 
 from capkeeper.core.spec.fields import format_time
 from tests.support.rig import ROOT
+from tests.support.stacks import SUBSCRIPTION
 
-SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
 AWS = "cloud=aws&regions=us-east-1"
 AZURE = f"cloud=azure&subscription={SUBSCRIPTION}&regions=eastus"
 GCP = "cloud=gcp&project=shop&regions=us-central1"

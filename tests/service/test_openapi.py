@@ -9,7 +9,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode, checks
 
-from tests.service.callers import KEY, empty, serving
+from tests.support.callers import KEY, empty, serving
 
 EXAMPLES = int(os.environ.get("CAPKEEPER_FUZZ_EXAMPLES", "3"))
 

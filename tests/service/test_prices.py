@@ -4,15 +4,12 @@ import asyncio
 
 import pytest
 
-from tests.service.callers import total
+from tests.support.faults import billed
 from tests.support.stacks import SIZE, capacity, source, stack
 
 PRICE_LIST = {"azure": "retailPrices.list", "aws": "GetProducts"}
 
-
-@pytest.fixture(autouse=True)
-def quick(rig):
-    rig.quicken()
+pytestmark = pytest.mark.usefixtures("quick_clouds")
 
 
 @pytest.mark.parametrize(("cloud", "limit"), [("aws", "budget"), ("aws", "ceiling"), ("gcp", "budget")])
@@ -30,7 +27,7 @@ def test_a_list_price_that_triples_is_announced_once_and_releases_nothing(
     rig.advance("3d")
 
     status = rig.status("shop")
-    assert (total(rig), status["cost"]["hourly"]) == (9, 27)
+    assert (billed(rig), status["cost"]["hourly"]) == (9, 27)
     [warning] = status["warnings"]
     assert "$27" in warning and "$10" in warning
     [event] = [each for each in webhook.events if each["type"] == "capkeeper.stack.over_budget"]
@@ -53,7 +50,7 @@ def test_under_a_ceiling_nothing_is_bought_at_a_price_that_cannot_be_checked(
 
     status = rig.apply(stack(capacity(30, source(cloud, 1, price=0.01))))
 
-    assert (status["state"], status["error"]["code"], total(rig)) == ("failed", "UnknownPrice", 0)
+    assert (status["state"], status["error"]["code"], billed(rig)) == ("failed", "UnknownPrice", 0)
 
 
 @pytest.mark.parametrize("trouble", ["not enabled", "denied", "error_before", "not listed"])
@@ -68,7 +65,7 @@ def test_without_googles_list_the_callers_price_stands_under_a_ceiling_with_a_wa
 
     status = rig.apply(stack(capacity(2, source("gcp", 1, price=0.01))))
 
-    assert (status["state"], total(rig), status["cost"]["hourly"]) == ("ready", 2, 0.02)
+    assert (status["state"], billed(rig), status["cost"]["hourly"]) == ("ready", 2, 0.02)
     assert "goes by the manifest's 'price'" in status["warnings"][0]
 
 
@@ -78,7 +75,7 @@ def test_googles_list_price_binds_under_a_ceiling(rig, monkeypatch):
 
     status = rig.apply(stack(capacity(2, source("gcp", 1, price=0.01))))
 
-    assert (status["state"], status["error"]["code"], total(rig)) == ("failed", "OverBudget", 0)
+    assert (status["state"], status["error"]["code"], billed(rig)) == ("failed", "OverBudget", 0)
 
 
 def test_a_budget_on_google_counts_added_gpus_and_disks_with_no_price_given(rig):
@@ -127,4 +124,4 @@ def test_without_a_budget_a_purchase_does_not_wait_for_prices(rig):
 def test_a_price_too_small_to_divide_by_is_no_crash(rig):
     status = rig.apply(stack(capacity(2, source("gcp", 1, price=1e-320)), budget={"hourly": 10}))
 
-    assert (status["state"], total(rig)) == ("ready", 2)
+    assert (status["state"], billed(rig)) == ("ready", 2)

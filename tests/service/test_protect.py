@@ -1,6 +1,7 @@
 import pytest
 
-from tests.service.callers import empty, enqueue, logged, manifest, record_text, request_event, total
+from tests.support.callers import empty, enqueue, logged, manifest, record_text, request_event
+from tests.support.faults import billed
 
 NOTHING = {
     "type": "capacity",
@@ -37,7 +38,7 @@ def test_no_way_in_ends_or_empties_a_protected_stack_without_force(rig, caplog):
         request_event(rig, **message)
     assert len(logged(caplog, "request refused")) == 4
     rig.run(rig.host.settle())
-    assert (record_text(rig), total(rig)) == (before, 2)
+    assert (record_text(rig), billed(rig)) == (before, 2)
 
     assert rig.http("POST", "/api/plan?force=true", empty()).json()["changes"]
     enqueue(rig, id="1", action="destroy", stack="shop", force=True)
@@ -71,14 +72,14 @@ def test_protection_begins_with_the_request_and_outlasts_a_forced_apply_that_fai
         == 202
     )
     assert rig.wait("shop")["state"] == "failed"
-    assert "protected" in refusal(rig, "DELETE", "/api/stacks/shop") and total(rig) == 2
+    assert "protected" in refusal(rig, "DELETE", "/api/stacks/shop") and billed(rig) == 2
 
 
 def test_a_protected_stack_shrinks_and_expires_and_is_then_free(rig):
     rig.quicken()
     rig.apply(manifest(protect=True, ttl="1h", check_every="1d"))
     rig.apply(manifest(count=1, protect=True, ttl="1h", check_every="1d"))
-    assert total(rig) == 1
+    assert billed(rig) == 1
     rig.advance("2h")
 
     assert rig.is_empty() and rig.apply(empty())["state"] == "ready"
@@ -89,7 +90,7 @@ def test_after_a_lost_hub_the_callers_manifest_protects(rig):
     rig.apply(protected := manifest(protect=True))
     rig.lose_hub()
 
-    assert rig.http("DELETE", "/api/stacks/shop?adopt=true", protected).status == 409 and total(rig) == 2
+    assert rig.http("DELETE", "/api/stacks/shop?adopt=true", protected).status == 409 and billed(rig) == 2
     assert rig.http("DELETE", "/api/stacks/shop?adopt=true&force=true", protected).status == 202
     assert rig.wait("shop")["state"] == "released" and rig.is_empty()
 

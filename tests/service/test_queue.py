@@ -7,8 +7,9 @@ import pytest
 from azure.storage.queue import QueueServiceClient
 
 from capkeeper.host.errors import FunctionFailed
-from tests.service.callers import QUEUE, empty, enqueue, logged, manifest, record_text, serving, total
 from tests.support.azurite import azurite  # noqa: F401 (a fixture)
+from tests.support.callers import QUEUE, empty, enqueue, logged, manifest, record_text, serving
+from tests.support.faults import billed
 
 
 def test_every_action_works_from_the_queue_in_json_yaml_or_base64(rig):
@@ -20,7 +21,7 @@ def test_every_action_works_from_the_queue_in_json_yaml_or_base64(rig):
 
     rig.sandbox.remove(rig.reservations()[0]["id"])
     enqueue(rig, base64.b64encode(b'{"id": 3, "action": "check", "stack": "shop"}').decode())
-    assert rig.wait("shop")["state"] == "ready" and total(rig) == 2
+    assert rig.wait("shop")["state"] == "ready" and billed(rig) == 2
 
     enqueue(rig, id="4", action="destroy", stack="shop", manifest=None, ttl=None)
     assert rig.wait("shop")["state"] == "released" and rig.is_empty()
@@ -90,7 +91,7 @@ def test_on_azurite_a_bad_message_is_poisoned_and_blocks_no_other(rig, azurite, 
             return ids[0], rig.wait("shop")["state"]
 
         bad_id, state = send(bad, apply, apply)
-        assert (state, total(rig), len(rig.writes())) == ("ready", 2, 2)
+        assert (state, billed(rig), len(rig.writes())) == ("ready", 2, 2)
         assert rig.sandbox.state()["others"][0]["body"]["tags"]["a"] == "<é & ü>"
         assert send('{"id": "3", "action": "destroy", "stack": "shop"}')[1] == "released"
         assert send(apply)[1] == "released" and rig.is_empty()

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 import pytest
 
-from tests.service.callers import empty, enqueue, request_event, total
+from tests.support.callers import empty, enqueue, request_event
+from tests.support.faults import billed
 from tests.support.stacks import CLOUDS, capacity, source, stack
 
 DOORS = {
@@ -24,9 +25,9 @@ def test_never_removes_the_end_that_the_clouds_keep_themselves(rig):
 
     assert (status["state"], status["expires"]) == ("ready", None)
     rig.restart(down_for="2h")
-    assert total(rig) == 3
+    assert billed(rig) == 3
     rig.advance("1m")
-    assert (rig.status("shop", fresh=True)["state"], total(rig)) == ("ready", 3)
+    assert (rig.status("shop", fresh=True)["state"], billed(rig)) == ("ready", 3)
 
 
 @pytest.mark.parametrize("door", DOORS)

@@ -7,7 +7,7 @@ from capkeeper.core.stack.machine import Checkpoint, Stack, new_record
 from capkeeper.core.stack.requests import Request
 from capkeeper.core.state.manifest import Manifest
 from capkeeper.core.state.record import Refusal
-from tests.service.callers import empty
+from tests.support.callers import empty
 from tests.support.rig import START
 
 NO = {"": Error(kind="invalid", code="No", message="no")}

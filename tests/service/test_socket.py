@@ -4,7 +4,7 @@ import re
 
 from capkeeper.cli.commands.servers import READ_FUNCTIONS
 from functions import openapi
-from tests.service.callers import EVENTS, KEY, empty, grid_event, record_text, serving
+from tests.support.callers import EVENTS, KEY, empty, grid_event, record_text, serving
 
 OPERATIONS = [(method.upper(), path) for path, item in openapi.document()["paths"].items() for method in item]
 OPERATIONS.remove(("GET", "/api/dashboard/view"))  # It holds no data, and asks for the key.

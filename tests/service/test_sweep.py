@@ -7,7 +7,8 @@ import pytest
 
 from capkeeper.host.limits import MAX_PAYLOAD_BYTES
 from functions import hub
-from tests.service.callers import empty, logged, manifest, overwrite_record, record_text, total
+from tests.support.callers import empty, logged, manifest, overwrite_record, record_text
+from tests.support.faults import billed
 
 
 def sweep(rig):
@@ -37,7 +38,7 @@ def test_a_stack_whose_wake_up_was_lost_still_expires(rig, caplog):
     rig.apply(manifest(ttl="10m"))
     lose_wake_up(rig, "shop")
     rig.advance("15m")
-    assert total(rig) == 2
+    assert billed(rig) == 2
 
     sweep(rig)
 
@@ -74,7 +75,7 @@ def test_a_destroy_behind_a_run_that_is_lost_goes_ahead(rig):
         rig.host._hub.delete_instance(instance)
     rig.destroy("shop", wait=False)
     rig.advance("5m")
-    assert total(rig) == 2
+    assert billed(rig) == 2
 
     sweep(rig)
 
@@ -96,7 +97,7 @@ def test_a_stack_whose_runs_keep_dying_says_so_and_recovers(rig):
 
     rig.sandbox.clear_faults()
     rig.advance("16m")
-    assert rig.status("shop")["state"] == "ready" and total(rig) == 2
+    assert rig.status("shop")["state"] == "ready" and billed(rig) == 2
 
 
 def test_the_sweep_leaves_healthy_stacks_alone(rig, caplog):
@@ -202,4 +203,4 @@ def test_the_purge_never_touches_a_run_however_old(rig, caplog):
     assert len(running) == 2 and statuses(rig).keys() & before.keys() == running.keys() != before.keys()
     assert all(rig.host.history(id) == history for id, history in running.items())
     go_on.set()
-    assert rig.wait("shop")["state"] == "ready" and total(rig) == 2 and not logged(caplog, "run died")
+    assert rig.wait("shop")["state"] == "ready" and billed(rig) == 2 and not logged(caplog, "run died")

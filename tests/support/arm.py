@@ -4,8 +4,7 @@ import json
 
 from capkeeper.sandbox.wire import Request
 from capkeeper.sandbox.world import Conditions
-
-SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
+from tests.support.stacks import SUBSCRIPTION
 
 
 def arm_id(resource_group, path, subscription=SUBSCRIPTION):

@@ -1,7 +1,8 @@
 """Manifests that attach Azure VMs, and what the sandbox holds of them."""
 
 from capkeeper.core.engine.planner import Planner
-from tests.support.arm import SUBSCRIPTION, arm_id, change_world
+from tests.support.arm import arm_id, change_world
+from tests.support.stacks import SUBSCRIPTION
 
 SIZE = "Standard_D4s_v5"
 VM = arm_id("rg-app", "Microsoft.Compute/virtualMachines/app1")

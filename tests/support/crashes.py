@@ -3,10 +3,10 @@
 import asyncio
 import json
 import re
-from collections import Counter
 from itertools import count
 
 from capkeeper.host import Crash
+from tests.support.faults import most_ever_billed
 
 MISHAPS = ("crash_before", "crash_after", "lost_reply", "twice", "twice_at_once")
 
@@ -28,15 +28,6 @@ def _in_order(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)}: {_in_order(value[key])}" for key in sorted(value)) + "}"
     return f"[{', '.join(sorted(map(_in_order, value)))}]" if isinstance(value, list) else json.dumps(value)
-
-
-def peak(sandbox):
-    """The most machines that were billed at any instant."""
-    billed, most = Counter(), 0
-    for change in sandbox.ledger():
-        billed[change["id"].lower()] = change["count"]
-        most = max(most, billed.total())
-    return most
 
 
 def resume(rig, name):
@@ -69,7 +60,13 @@ def crash_everywhere(rig, name, act, prepare=None, mishaps=MISHAPS, state=end_st
         rig.intercept = None
         rig.sandbox.clear_faults()
         rig.advance("5s")  # For what the app does not wait for, such as leaving a pool.
-        return struck(), status["state"], state(rig.sandbox), peak(rig.sandbox), len(rig.writes()) - before
+        return (
+            struck(),
+            status["state"],
+            state(rig.sandbox),
+            most_ever_billed(rig),
+            len(rig.writes()) - before,
+        )
 
     starts, *undisturbed, most, writes = play(lambda: _strike(rig, None, None))
     history = rig.http("GET", f"/api/stacks/{name}/runs").json()["runs"]

@@ -34,8 +34,9 @@ def billed(rig, cloud=None):
 
 
 def most_ever_billed(rig):
+    """Return the most machines that were billed at any instant."""
     counts, most = Counter(), 0
     for row in rig.sandbox.ledger():
-        counts[row["id"]] = row["count"]
+        counts[row["id"].lower()] = row["count"]
         most = max(most, counts.total())
     return most

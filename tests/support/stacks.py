@@ -47,6 +47,10 @@ def stack(web=None, name="shop", resources=None, **keys):
     }
 
 
+def in_one_zone(cloud, count=2, **top):
+    return stack(capacity(count, source(cloud, zones=1)), **top)
+
+
 def set_stock(rig, cloud, *counts, size=None):
     for zone, count in zip(ZONES[cloud], counts, strict=False):
         rig.sandbox.set_stock(cloud, zone, size or SIZE[cloud], count)
@@ -59,3 +63,8 @@ def per_zone(rig, cloud, size=None):
 
 def calls(rig, operation):
     return [call for call in rig.sandbox.calls() if call["operation"] == operation]
+
+
+def others(rig, type):
+    """List the bodies of the live things of one type, other than reservations."""
+    return [each["body"] for each in rig.sandbox.state()["others"] if each["type"] == type]

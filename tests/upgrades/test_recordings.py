@@ -13,7 +13,7 @@ from capkeeper.host import Crash
 from capkeeper.sandbox import Sandbox
 from orchestrators import lane
 from tests.support.arm import group_of, power
-from tests.support.crashes import peak
+from tests.support.faults import most_ever_billed
 from tests.support.gcp_vms import placements, vms
 from tests.support.rig import example
 from tests.support.stacks import OTHER_SIZE, SIZE, capacity, set_stock, source, stack
@@ -293,7 +293,7 @@ def test_capacity_left_in_mid_flight_is_finished(rig, resume, scene):
     if scene == "hunt":
         set_stock(rig, "gcp", 9)
     assert rig.wait("shop")["state"] == "ready"
-    assert (sum(rig.held().values()), peak(rig.sandbox)) == FINISHED[scene]
+    assert (sum(rig.held().values()), most_ever_billed(rig)) == FINISHED[scene]
     assert_no_run_crashed(rig)
     assert_destroy_leaves_nothing(rig)
 
@@ -320,4 +320,4 @@ def test_a_history_that_cannot_be_replayed_shows_and_even_then_nothing_is_bought
     rig.restart()
     assert rig.wait("shop")["state"] == "ready"
     assert "FAILED" in {instance.status for instance in rig.host.instances()}
-    assert (sum(rig.held().values()), peak(rig.sandbox)) == (6, 6)
+    assert (sum(rig.held().values()), most_ever_billed(rig)) == (6, 6)

@@ -11,8 +11,8 @@ from capkeeper.host.responses import Response
 from capkeeper.sandbox import Sandbox
 from capkeeper.sandbox.azure import capacity as azure_capacity
 from tests.support.rig import as_bytes
+from tests.support.stacks import SUBSCRIPTION
 
-SUBSCRIPTION = "00000000-0000-0000-0000-000000000000"
 SIZE = "Standard_D4s_v5"
 KEY = "a-function-key"
 QUEUE = "capkeeper-requests"
@@ -36,10 +36,6 @@ def manifest(stack="shop", count=2, zones=(1,), location="eastus", resource=None
 def empty(stack="shop", **top):
     """A stack that needs no cloud."""
     return {"stack": stack, "resources": {}, **top}
-
-
-def total(rig):
-    return sum(rig.held().values())
 
 
 def lose_a_purchase(sandbox, monkeypatch):
