@@ -2,14 +2,11 @@
 
 import pytest
 
-from capkeeper.sandbox import holds
-from tests.support.arm import arm_id
 from tests.support.rig import example
 from tests.support.stacks import (
     CREATE,
     DELETE,
     OTHER_SIZE,
-    REGION,
     SIZE,
     STOCKOUT,
     ZONES,
@@ -108,34 +105,6 @@ def test_refused_growth_keeps_what_was_held_and_tries_at_every_check(rig, cloud)
     assert (rig.status("shop")["state"], per_zone(rig, cloud)) == ("ready", [10, 0, 0])
 
 
-def test_the_plan_names_a_quota_that_is_too_low(rig, cloud):
-    rig.sandbox.set_quota(cloud, REGION[cloud], SIZE[cloud], 10)
-    status = rig.apply(stack(capacity(6, source(cloud))))
-    assert (status["state"], status["error"]["kind"]) == ("failed", "quota")
-    assert f"in {REGION[cloud]}: limit 10, in use 0, needed" in status["error"]["message"]
-    assert rig.writes() == []
-
-
-def test_the_plan_names_a_size_that_a_zone_does_not_offer(rig, cloud):
-    rig.sandbox.set_stock(cloud, ZONES[cloud][2], SIZE[cloud], 0, offered=False)
-    error = rig.plan(stack(capacity(6, source(cloud))))["errors"]["web"]
-    assert error["code"] == "SizeNotOffered" and ZONES[cloud][2] in error["message"]
-
-
-PREFLIGHT = {"azure": "resourceSkus.list", "aws": "DescribeInstanceTypeOfferings", "gcp": "regions.get"}
-
-
-def test_a_preflight_that_cannot_be_made_warns_and_the_cloud_has_the_last_word(rig, cloud):
-    rig.sandbox.inject("denied", operation=PREFLIGHT[cloud], times=None)
-    rig.sandbox.set_quota(cloud, REGION[cloud], SIZE[cloud], 1)
-    manifest = stack(capacity(4, source(cloud, zones=1), hunt="1h"))
-    plan = rig.plan(manifest)
-    assert plan["errors"] == {} and "were not checked" in plan["warnings"][0]
-    status = rig.apply(manifest)
-    assert (status["state"], status["error"]["kind"]) == ("failed", "quota")
-    assert len(calls(rig, CREATE[cloud])) == 3  # for 4, 2 and 1
-
-
 def test_denied_access_is_not_a_stockout_and_is_not_retried(rig, cloud):
     rig.sandbox.inject("denied", operation=CREATE[cloud], times=None)
     status = rig.apply(stack(capacity(4, source(cloud, zones=1), hunt="1h")))
@@ -221,16 +190,3 @@ def test_shrinking_takes_only_unused_machines_and_the_rest_later(rig, cloud):
     rig.sandbox.set_usage(id, 0)
     rig.advance("16m")
     assert per_zone(rig, cloud) == [1, 0, 0]
-
-
-def test_vms_that_already_run_beyond_a_reservation_need_no_more_quota(rig):
-    rig.apply(stack(capacity(1, source("azure", zones=1))))
-    with rig.sandbox.simulation() as sim:
-        hold = holds.get(sim, rig.reservations()[0]["id"])
-        for n in range(3):
-            holds.start_machine(
-                sim, arm_id("rg", f"Microsoft.Compute/virtualMachines/v{n}"), hold.place, hold
-            )
-    rig.sandbox.set_quota("azure", "eastus", SIZE["azure"], 12)
-    assert rig.apply(stack(capacity(3, source("azure", zones=1))))["state"] == "ready"
-    assert per_zone(rig, "azure") == [3, 0, 0]

@@ -58,11 +58,3 @@ def test_a_purchase_in_doubt_is_shown_as_such(rig):
     rig.advance("2m")
     for shown in (printed(rig.status("shop")), dashboard(rig)):
         assert "16 in doubt: the block may have been bought" in shown and "no longer listed" not in shown
-
-
-def test_a_rejection_has_its_line_whether_planned_applied_or_strict(rig):
-    body = b"stack: shop\nresources: {}\n\nexpires: 2020-01-01T00:00Z\n"
-    for method, path in (("POST", "plan"), ("PUT", "stacks/shop"), ("PUT", "stacks/shop?strict=true")):
-        response = rig.http(method, f"/api/{path}", body)
-        [error] = response.json()["errors"]
-        assert (response.status, error["field"], error["line"]) == (400, "expires", 4)

@@ -303,3 +303,11 @@ def test_a_record_with_a_resource_type_of_a_later_release_is_refused_and_unchang
     response = rig.http("DELETE", SHOP)
     assert response.status == 409 and "goal.manifest.resources.db" in response.json()["detail"]
     assert json.loads(record_text(rig)) == state
+
+
+def test_a_rejection_has_its_line_whether_planned_applied_or_strict(rig):
+    body = b"stack: shop\nresources: {}\n\nexpires: 2020-01-01T00:00Z\n"
+    for method, path in (("POST", "plan"), ("PUT", "stacks/shop"), ("PUT", "stacks/shop?strict=true")):
+        response = rig.http(method, f"/api/{path}", body)
+        [error] = response.json()["errors"]
+        assert (response.status, error["field"], error["line"]) == (400, "expires", 4)
