@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from typing import get_args
 
 import pytest
@@ -83,20 +84,26 @@ def holding(**machines):
     return {key[1:]: Held(Slot(key[1:], key[-1]), n, inherited=n) for key, n in machines.items()}
 
 
+# Hypothesis validates each strategy that it has not seen, so these are not built anew for each example.
+ZONE_LISTS = st.builds(
+    lambda order, n: order[:n], st.sampled_from([*permutations("abcd")]), st.integers(1, 4)
+)
+STOCKS = st.integers(0, 6) | st.integers(0, 40)
+
+
 @st.composite
 def markets(
     draw, layouts=("even", "any", "packed", "single"), weights=(1, 1, 2, 4), held=False, most_sources=3
 ):
-    zones = st.permutations("abcd").flatmap(lambda order: st.integers(1, 4).map(lambda n: order[:n]))
     count = draw(st.integers(0, 40))
     demand = demand_for(
         count,
         draw(st.sampled_from(layouts)),
-        *draw(st.lists(zones, min_size=1, max_size=most_sources)),
+        *draw(st.lists(ZONE_LISTS, min_size=1, max_size=most_sources)),
         least=draw(st.just(count) | st.integers(0, count)),
         weights=[draw(st.sampled_from(weights)) for _ in range(3)],
     )
-    market = Market(demand, {slot.key: draw(st.integers(0, 6) | st.integers(0, 40)) for slot in demand.slots})
+    market = Market(demand, {slot.key: draw(STOCKS) for slot in demand.slots})
     unlisted = [Slot(f"old-{zone}", zone, draw(st.sampled_from(weights))) for zone in "ae"]
     for slot in draw(st.lists(st.sampled_from([*demand.slots, *unlisted]), max_size=6)) if held else []:
         machines = draw(st.integers(1, 20))
