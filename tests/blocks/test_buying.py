@@ -98,6 +98,7 @@ def test_without_an_offer_or_a_hunt_the_plan_fails(rig, cloud):
     assert error_of(rig, pretrain(cloud))["code"] == "NoOffer"
 
 
+@pytest.mark.sampled
 def test_a_hunt_buys_once_an_offer_fits(rig, cloud):
     supply(rig, cloud, 0)
     assert "hunt until" in rig.plan(pretrain(cloud, hunt="1h"))["changes"][-1]["summary"]
@@ -166,6 +167,7 @@ def test_nothing_is_bought_if_another_resource_fails_the_plan(rig):
     assert (rig.apply(manifest)["state"], rig.writes()) == ("failed", [])
 
 
+@pytest.mark.sampled
 def test_another_resources_rollback_leaves_the_block(rig, cloud):
     rig.sandbox.set_stock("aws", "us-east-1a", "m6i.large", 0)
     manifest = stack(capacity(2, source("aws", zones=2)), resources={"gpus": block(cloud)})
@@ -187,6 +189,7 @@ def test_a_failed_payment_is_not_owed_and_the_next_offer_is_bought(rig, cloud):
     assert (rig.apply(pretrain(cloud))["state"], fees(rig), len(rig.sandbox.blocks())) == ("ready", [FEE], 2)
 
 
+@pytest.mark.sampled
 def test_payments_that_keep_failing_end_the_attempt(rig, cloud):
     outage(rig, "fail_operation", operation=PURCHASE[cloud])
     assert (rig.apply(pretrain(cloud, hunt="1d"))["error"]["code"], fees(rig)) == ("PaymentFailed", [])
@@ -212,6 +215,7 @@ def test_a_denied_purchase_is_named_and_the_next_source_is_bought(rig):
     )
 
 
+@pytest.mark.sampled
 def test_a_passing_fault_in_the_search_does_not_end_the_attempt(rig, cloud):
     outage(rig, operation=SEARCH[cloud])
     rig.apply(pretrain(cloud), wait=False)

@@ -9,6 +9,7 @@ from tests.support.stacks import CREATE, calls, capacity, source, stack
 DENIALS = 12
 
 
+@pytest.mark.sampled
 def test_a_denied_first_purchase_fails_after_one_call(rig, cloud):
     rig.sandbox.inject("denied", operation=CREATE[cloud], times=DENIALS)
 

@@ -58,6 +58,7 @@ def test_a_changed_count_resizes_in_place(rig, cloud):
     assert calls(rig, DELETE[cloud]) == []
 
 
+@pytest.mark.sampled
 def test_what_leaves_the_manifest_is_released(rig, cloud):
     extra = {"extra": capacity(1, source(cloud, size=OTHER_SIZE[cloud]))}
     rig.apply(stack(capacity(6, source(cloud)), resources=extra))
@@ -181,6 +182,7 @@ def test_a_member_that_fails_to_join_is_added_again(rig):
     assert len(rig.sandbox.state()["others"][0]["body"]["Members"]) == 3
 
 
+@pytest.mark.sampled
 def test_shrinking_takes_only_unused_machines_and_the_rest_later(rig, cloud):
     rig.apply(stack(capacity(5, source(cloud, zones=1))))
     id = rig.reservations()[0]["id"]

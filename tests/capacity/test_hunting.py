@@ -33,6 +33,7 @@ def test_a_hunt_takes_what_is_free_in_order_of_preference_and_never_too_much(rig
     assert most_ever_billed(rig) == 8
 
 
+@pytest.mark.sampled
 def test_the_first_status_of_a_hunt_shows_the_code_the_attempts_and_the_next_try(rig, cloud):
     set_stock(rig, cloud, 0)
     rig.apply(stack(capacity(2, source(cloud, zones=1), hunt="1h")), wait=False)
@@ -77,12 +78,14 @@ def test_weight_counts_units_and_rounds_up_to_whole_machines(rig):
     assert (per_zone(rig, "aws"), per_zone(rig, "gcp"), web["held"]) == ([1, 0, 0], [3, 0, 0], 10)
 
 
+@pytest.mark.sampled
 def test_single_puts_everything_in_the_one_zone_that_has_it(rig, cloud):
     set_stock(rig, cloud, 3, 8, 5)
     assert rig.apply(stack(capacity(8, source(cloud), layout="single")))["state"] == "ready"
     assert per_zone(rig, cloud) == [0, 8, 0]
 
 
+@pytest.mark.sampled
 def test_even_fills_a_share_from_a_later_source_in_the_same_zone(rig, cloud):
     set_stock(rig, cloud, 2, 1, 2)
     rig.apply(stack(capacity(6, source(cloud), source(cloud, size=OTHER_SIZE[cloud]))))

@@ -22,6 +22,7 @@ def test_a_degraded_reservation_keeps_its_claim_and_is_repaired(rig, assured):
 
 
 @pytest.mark.parametrize("assured", [6, 0])
+@pytest.mark.sampled
 def test_the_claim_is_given_up_once_the_machines_are_held_elsewhere(rig, assured):
     set_stock(rig, "gcp", 8, 0)
     rig.apply(stack(capacity(8, source("gcp", zones=2), layout="any"), check_every="1h"))

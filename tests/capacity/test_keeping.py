@@ -7,6 +7,7 @@ import pytest
 from tests.support.stacks import CLOUDS, OTHER_SIZE, SIZE, capacity, per_zone, set_stock, source, stack
 
 
+@pytest.mark.sampled
 def test_a_hold_is_released_on_time_across_a_restart_and_a_renewal_moves_that_time(rig, cloud):
     manifest = stack(capacity(1, source(cloud, zones=1)), ttl="2h", check_every="1d")
     assert rig.apply(manifest)["expires"] == "2027-01-04T14:00:00Z"
@@ -39,6 +40,7 @@ def test_taking_the_ttl_out_takes_the_backstop_off(rig, cloud):
     assert per_zone(rig, cloud) == [1, 0, 0]
 
 
+@pytest.mark.sampled
 def test_an_expired_stack_can_be_applied_again(rig, cloud):
     manifest = stack(capacity(1, source(cloud, zones=1)), ttl="10m")
     rig.apply(manifest)
@@ -62,6 +64,7 @@ def test_a_lost_holding_is_won_back_at_the_next_check(rig, cloud, mishap):
 
 
 @pytest.mark.parametrize("assured", [0, 1])
+@pytest.mark.sampled
 def test_a_degraded_google_reservation_is_won_back(rig, assured):
     rig.apply(stack(capacity(3, source("gcp", zones=1))))
     rig.sandbox.degrade(rig.reservations()[0]["id"], assured)

@@ -100,6 +100,7 @@ def test_a_preflight_that_cannot_be_made_warns_and_the_cloud_has_the_last_word(r
     assert len(calls(rig, CREATE[cloud])) == 3  # for 4, 2 and 1
 
 
+@pytest.mark.sampled
 def test_a_refusal_for_quota_halves_the_ask(rig, cloud):
     outage(rig, "denied", operation=PREFLIGHT[cloud])
     rig.sandbox.set_quota(cloud, REGION[cloud], SIZE[cloud], 24 * CPUS[cloud])

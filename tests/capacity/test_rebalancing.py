@@ -142,6 +142,7 @@ def test_a_source_that_keeps_being_lost_is_left_alone_for_longer_each_time(rig):
 
 
 @pytest.mark.parametrize("fault", ["denied", "error_before"])
+@pytest.mark.sampled
 def test_a_try_that_fails_leaves_the_stack_ready(rig, fault):
     fall_back(rig, "aws")
     set_stock(rig, "aws", 9)

@@ -63,6 +63,7 @@ def test_a_host_that_was_down_goes_straight_to_the_step_in_force(rig):
 
 
 @pytest.mark.parametrize(("old", "new"), [("azure", "aws"), ("aws", "gcp"), ("gcp", "azure")])
+@pytest.mark.sampled
 def test_a_change_of_cloud_acquires_before_it_releases(rig, old, new):
     rig.apply(stack(capacity(6, source(old))))
     assert rig.apply(stack(capacity(6, source(new))))["state"] == "ready"

@@ -50,6 +50,7 @@ def test_a_release_follows_the_clouds_return_within_minutes(rig, ending, kind, l
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.sampled
 def test_a_fault_at_a_step_of_the_schedule_does_not_fail_min(rig, cloud):
     at = START + timedelta(minutes=10)
     schedule = {"steps": [{"at": at.isoformat(), "count": 9}]}

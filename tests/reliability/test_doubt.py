@@ -44,6 +44,7 @@ def test_a_purchase_in_doubt_is_not_made_again_elsewhere(rig, cloud, mishap):
 
 
 @pytest.mark.parametrize("cloud", CLOUDS)
+@pytest.mark.sampled
 def test_a_purchase_that_never_arrived_is_made_once_a_read_has_shown_that(rig, cloud):
     rig.quicken()
     lose_the_reply(rig, cloud, "drop_before")

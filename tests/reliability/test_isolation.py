@@ -28,6 +28,7 @@ def hold_three(rig, together, **keys):
 
 
 @pytest.mark.parametrize("together", [True, False])
+@pytest.mark.sampled
 def test_a_throttled_cloud_does_not_hold_up_the_renewal_of_another(rig, together):
     hold_three(rig, together, ttl="1h")
     rig.advance(START + timedelta(minutes=59, seconds=50))
@@ -94,6 +95,7 @@ def test_a_renamed_resource_that_is_kept_follows_the_lease(rig, cloud):
 
 
 @pytest.mark.parametrize("left", CLOUDS)
+@pytest.mark.sampled
 def test_a_cloud_that_the_stack_has_left_cannot_hold_up_its_release(rig, left):
     rig.apply(stack(capacity(1, source(left, zones=1))))
     rig.apply(stack(capacity(1, source("gcp" if left == "aws" else "aws", zones=1))))

@@ -89,6 +89,7 @@ def test_a_start_that_keeps_failing_is_tried_at_every_check(rig):
 
 
 @pytest.mark.parametrize("seconds", [30, 70])
+@pytest.mark.sampled
 def test_a_destroy_in_the_middle_of_a_restart_leaves_the_vm_running(rig, seconds):
     rig.new_sandbox(lag_seconds=0)
     add_vm(rig)

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("instant_clouds")
     ("vm", "count"),
     [({"zone": 1}, 1), ({}, 1), ({"id": SET, "zones": [1, 2, 3], "instances": 5}, 6)],
 )
+@pytest.mark.sampled
 def test_an_apply_ends_with_the_use_that_it_has_caused(rig, vm, count):
     add_vm(rig, **vm)
     zones = vm.get("zones", [1] if vm else [])

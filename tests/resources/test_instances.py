@@ -337,6 +337,7 @@ def test_bare_metal_boots_from_hyperdisk(rig):
 
 
 @pytest.mark.parametrize("disruption", ["restart", "replace"])
+@pytest.mark.sampled
 def test_a_size_that_cannot_boot_from_the_disk_is_refused_before_the_vm_is_touched(rig, disruption):
     rig.apply(stack(count=1, size="n2-standard-4"))
     writes, newer = len(rig.writes()), {"count": 1, "size": "c4-standard-4", "disruption": disruption}

@@ -50,6 +50,7 @@ def test_live_vms_gain_change_and_lose_a_policy_each_in_one_apply(rig, disruptio
 
 
 @pytest.mark.parametrize(("first", "then"), [(None, NEAR), (NEAR, FAR), (FAR, None)])
+@pytest.mark.sampled
 def test_without_consent_the_plan_fails_and_names_the_key(rig, first, then):
     rig.apply(stack(first))
     writes = len(rig.writes())

@@ -104,6 +104,7 @@ def test_scaling_keeps_the_tier_of_the_service(rig):
 
 
 @either_way
+@pytest.mark.sampled
 def test_a_change_of_cpu_waits_for_another_update_and_keeps_all_else(rig, switches):
     rig.new_sandbox(operation_seconds=3).behave(**switches)
     rig.apply(manifest(jvm_options="-Xmx1g", quota={"memory": "2Gi"}, environment={"MODE": "fast"}))
@@ -122,6 +123,7 @@ def test_a_change_of_cpu_waits_for_another_update_and_keeps_all_else(rig, switch
 
 
 @either_way
+@pytest.mark.sampled
 def test_an_update_never_resets_a_jar_even_one_uploaded_after_the_plan(rig, switches):
     async def upload_first(activity, payload, call):
         if activity == "start":

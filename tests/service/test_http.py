@@ -34,6 +34,7 @@ def as_json(data):
 
 
 @pytest.mark.parametrize(("write", "type"), [(as_yaml, "application/yaml"), (as_json, "application/json")])
+@pytest.mark.sampled
 def test_a_stack_lives_its_whole_life_over_http(rig, write, type):
     def send(method, target, body=None):
         return rig.http(method, target, body and write(body), {"Content-Type": type})
