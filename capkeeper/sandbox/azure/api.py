@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
+from typing import Annotated
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from capkeeper.sandbox import catalog, market, paging
@@ -147,6 +148,15 @@ def shortage(error: market.OverQuota | market.OutOfStock, location: str) -> Clou
         f"(Minimum) New Limit Required: {error.used + error.needed}."
     )
     return CloudError(409, "OperationNotAllowed", message)
+
+
+def _check_region(name: str) -> str:
+    if name not in catalog.REGIONS["azure"]:
+        raise ValueError(f"{name!r} is not a region of azure")
+    return name
+
+
+Region = Annotated[str, AfterValidator(_check_region)]  # as a world file names it
 
 
 def known_location(text: str) -> str:

@@ -65,7 +65,7 @@ FLEETS = Collection("azure.fleets", Fleet)  # by lower-case id
 class _Existing(Section):
     id: str
     size: str = "Standard_D4s_v5"
-    location: str = "eastus"
+    location: api.Region = "eastus"
     power: Power = "running"
     tags: dict[str, str] = Field(default={})
     features: list[Feature] = Field(default=[])
@@ -76,13 +76,6 @@ class _Existing(Section):
         if not (size := catalog.size("azure", name)):
             raise ValueError(f"{name!r} is not a size of azure")
         return size.name
-
-    @field_validator("location")
-    @classmethod
-    def _known_location(cls, location: str) -> str:
-        if location not in catalog.REGIONS["azure"]:
-            raise ValueError(f"{location!r} is not a region of azure")
-        return location
 
     def fleet(self) -> Fleet:
         raise NotImplementedError

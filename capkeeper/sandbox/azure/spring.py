@@ -5,9 +5,9 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from capkeeper.sandbox import catalog, operations
+from capkeeper.sandbox import operations
 from capkeeper.sandbox.azure import api
 from capkeeper.sandbox.azure.api import RESOURCE_GROUP
 from capkeeper.sandbox.azure.capacity import name_of
@@ -89,16 +89,9 @@ class ExistingSpringService(Section):
     id: str = Field(
         pattern=r"(?i)^/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.AppPlatform/Spring/[^/]+$"
     )
-    location: str = "eastus"
+    location: api.Region = "eastus"
     tier: Literal["Basic", "Standard", "Enterprise"] = "Standard"
     broken_jars: list[str] = Field(default=[])  # the `relativePath` of each jar that does not start
-
-    @field_validator("location")
-    @classmethod
-    def _known_location(cls, location: str) -> str:
-        if location not in catalog.REGIONS["azure"]:
-            raise ValueError(f"{location!r} is not a region of azure")
-        return location
 
     def apply(self, sim: Simulation) -> None:
         service = SpringService(self.id, self.location, self.tier, [*self.broken_jars])

@@ -63,7 +63,7 @@ def view(sim: Simulation, reservation: Reservation, version: str) -> Json:
         selfLink=api.link(reservation.id, version),
         zone=api.link(api.scope_of(reservation.id), version),
         description=reservation.description,
-        name=reservation.id.rpartition("/")[2],
+        name=api.name_of(reservation.id),
         specificReservation={
             "instanceProperties": reservation.properties,
             "count": str(reservation.count),
