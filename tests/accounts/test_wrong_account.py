@@ -86,6 +86,7 @@ def test_a_released_stack_can_be_applied_in_another_account(rig):
     assert (rig.apply(SHOP)["state"], accounts(rig)) == ("ready", {OTHER})
 
 
+@pytest.mark.slow
 def test_a_region_that_is_read_late_does_not_move_a_stack_that_has_begun_to_buy(rig):
     west = source("aws", zones=["us-west-2a"], region="us-west-2")
     resources = {"east": capacity(1, source("aws", zones=1)), "west": capacity(1, west)}

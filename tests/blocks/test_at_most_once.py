@@ -185,6 +185,7 @@ def test_a_block_that_has_ended_while_the_host_was_down_is_not_bought_again(rig,
     assert (fees(rig), gpus(rig)["block"]["state"], gpus(rig)["block"]["fee"]) == ([FEE], "ended", FEE)
 
 
+@pytest.mark.slow
 def test_a_new_stack_does_not_take_its_namesakes_ended_block_for_its_own(rig):
     rig.apply(pretrain("aws"))
     rig.destroy("shop")

@@ -52,6 +52,7 @@ def test_the_plan_shows_the_offer_and_the_apply_buys_it(rig, cloud):
     assert rig.plan(pretrain(cloud))["changes"] == []
 
 
+@pytest.mark.slow
 def test_a_block_is_held_from_its_start_to_its_end_and_not_bought_again(rig, cloud):
     rig.apply(pretrain(cloud))
     starts, ends = (datetime.fromisoformat(gpus(rig)["block"][key]) for key in ("starts", "ends"))

@@ -82,6 +82,7 @@ def test_a_template_is_made_once_the_block_is_paid_and_launches_once_it_starts(r
     assert (rig.destroy("shop")["state"], templates(rig)) == ("released", [])
 
 
+@pytest.mark.slow
 def test_a_template_follows_the_block_to_its_region(rig, launch):
     supply(rig, "aws", 0)
     assert rig.apply(with_node(pretrain("aws", WEST), "aws"))["state"] == "ready"

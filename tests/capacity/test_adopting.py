@@ -38,6 +38,7 @@ def test_an_adopted_stack_goes_on_with_the_same_reservations(rig, cloud):
     assert rig.is_empty()
 
 
+@pytest.mark.slow
 def test_adoption_finds_what_the_manifest_no_longer_names(rig):
     far = {"far": capacity(1, source("aws", zones=["eu-central-1a"], region="eu-central-1"))}
     rig.apply(stack(capacity(1, source("aws", zones=1)), resources=far))

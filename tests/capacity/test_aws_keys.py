@@ -36,6 +36,7 @@ def live(ec2, *keys):
     return sorted(tuple(each.get(key) for key in keys) for each in found["CapacityReservations"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replies_have_ids", [True, False])
 def test_a_zone_id_is_bought_once_pooled_and_shown(rig, monkeypatch, replies_have_ids):
     if not replies_have_ids:

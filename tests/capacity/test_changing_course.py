@@ -62,6 +62,7 @@ def test_a_destroy_that_is_taken_back_in_time_leaves_holdings_as_they_were(rig):
     assert per_zone(rig, "aws")[0] == 6
 
 
+@pytest.mark.slow
 def test_adopted_holdings_are_not_provisional_even_after_an_apply_that_failed(rig):
     manifest = hold_six_of_eight(rig)
     rig.lose_hub()

@@ -87,6 +87,7 @@ def test_a_protected_stack_needs_force_and_an_unknown_one_is_not_found(rig):
     assert rig.forget("shop", force=True)["state"] == "forgotten"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "operation",
     [
@@ -209,6 +210,7 @@ def test_a_vm_that_a_change_has_taken_down_runs_again_first(rig, disruption, dow
     assert gcp_vms.placements(rig) == [("RUNNING", 2)]
 
 
+@pytest.mark.slow
 def test_an_end_that_was_set_unseen_is_taken_off(rig):
     rig.new_sandbox(lag_seconds=100)
     rig.apply(in_one_zone("aws"))

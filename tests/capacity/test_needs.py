@@ -21,6 +21,7 @@ def sizes_held(rig):
     return {(cloud, size): count for (cloud, _, size), count in rig.held().items()}
 
 
+@pytest.mark.slow
 def test_the_cheapest_machines_on_any_cloud_are_bought_in_one_zone(rig):
     manifest = l4(AWS, GCP, prefer="cheapest")
     plan = rig.plan(manifest)

@@ -166,6 +166,7 @@ def test_a_purchase_in_doubt_counts_as_made_and_frees_nothing(rig):
     assert (split(rig, "aws"), most_ever_billed(rig)) == ((4, 0), 8)
 
 
+@pytest.mark.slow
 def test_a_quota_that_both_sources_share_is_kept_by_moving_in_pieces(rig):
     fall_back(rig, "aws")
     set_stock(rig, "aws", 9)

@@ -75,6 +75,7 @@ def test_a_change_of_cloud_acquires_before_it_releases(rig, old, new):
     assert least_after_first_full(rig, 6) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.sampled
 def test_a_stockout_in_mid_swap_never_takes_the_holding_below_the_count(rig, cloud):
     new = OTHER_SIZE[cloud]

@@ -5,6 +5,7 @@ import pytest
 from tests.support.stacks import CREATE, OTHER_SIZE, capacity, per_zone, set_stock, source, stack
 
 
+@pytest.mark.slow
 def test_machines_on_their_way_do_not_meet_min(rig):
     rig.new_sandbox(operation_seconds=100, lag_seconds=0)
     set_stock(rig, "gcp", 1, 0)

@@ -27,6 +27,7 @@ def hold_three(rig, together, **keys):
     assert rig.apply(three_clouds(together, **keys))["state"] == "ready"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.sampled
 def test_a_throttled_cloud_does_not_hold_up_the_renewal_of_another(rig, together):
@@ -39,6 +40,7 @@ def test_a_throttled_cloud_does_not_hold_up_the_renewal_of_another(rig, together
     assert [call["operation"] for call in rig.writes()].count("reservations.insert") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize("slow", SLOW)
 @pytest.mark.sampled

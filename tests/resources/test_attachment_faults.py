@@ -43,6 +43,7 @@ def test_a_vm_that_will_not_start_in_the_group_is_started_outside_it(rig):
     assert (group_of(rig.sandbox, VM), power(rig.sandbox, VM)) == (None, ["running"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [{}, {"tags": {"try": "2"}}], ids=["same", "changed"])
 @pytest.mark.parametrize("failures", [2, 3])
 @pytest.mark.sampled
@@ -61,6 +62,7 @@ def test_another_apply_after_failed_starts_leaves_the_vm_running_and_at_rest(rig
     assert (rig.status("shop")["state"], done_to_machines(rig)) == ("ready" if used(rig) else "failed", done)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "seconds"), [("denied", 0), ("error_before", 30)])
 @pytest.mark.sampled
 def test_a_vm_that_went_down_while_it_could_not_be_read_is_started_again(rig, fault, seconds):
@@ -88,6 +90,7 @@ def test_a_start_that_keeps_failing_is_tried_at_every_check(rig):
     assert (power(rig.sandbox, VM), rig.status("shop")["state"]) == (["running"], "released")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seconds", [30, 70])
 @pytest.mark.sampled
 def test_a_destroy_in_the_middle_of_a_restart_leaves_the_vm_running(rig, seconds):

@@ -261,6 +261,7 @@ def test_launch_data_that_aws_would_refuse_fails_the_plan_before_anything_is_bou
     assert rig.writes() == []
 
 
+@pytest.mark.slow
 def test_it_moves_to_another_region_with_its_capacity(rig):
     rig.apply(shop())
     assert rig.apply(shop(source(region="eu-west-1", zones=["eu-west-1a"])))["state"] == "ready"

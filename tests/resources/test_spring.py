@@ -343,6 +343,7 @@ def deployed(sandbox):
     return [body | {"properties": body["properties"] | {"instances": None}} for body in bodies]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ["create", "replace", "destroy"])
 @pytest.mark.sampled
 def test_a_crash_at_any_step_ends_the_same(rig, scenario):

@@ -84,6 +84,7 @@ def test_a_reservation_lowered_by_hand_is_raised_within_seconds(rig):
     assert billed(rig) == 2
 
 
+@pytest.mark.slow
 def test_the_apps_own_writes_cause_no_loop(rig):
     echo = Echo(rig)
     for act, writes in (

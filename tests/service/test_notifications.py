@@ -13,6 +13,7 @@ def types(webhook):
     return [event["type"].removeprefix("capkeeper.stack.") for event in webhook.events]
 
 
+@pytest.mark.slow
 def test_each_change_of_state_is_announced_once(rig, webhook):
     ready = rig.apply(manifest(ttl="2h", check_every="20m"))
     rig.apply(manifest(ttl="2h", check_every="20m"))

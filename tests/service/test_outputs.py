@@ -30,6 +30,7 @@ def arguments(rig, format, tool, name):
     return subprocess.check_output(["/bin/sh", "-e", "-c", script], env=settings, text=True).splitlines()
 
 
+@pytest.mark.slow
 def test_every_format_names_what_the_clouds_hold(rig):
     rig.new_sandbox(operation_seconds=0, lag_seconds=0)
     gpus = source("gcp", 1, size="n1-standard-8", accelerators={"type": "nvidia-tesla-t4", "count": 2})
@@ -108,6 +109,7 @@ def test_karpenter_gets_one_term_for_many_resources_and_it_selects_them_all(rig)
     assert len(purchases) == 2 and all("capkeeper-stack" in json.dumps(call) for call in purchases)
 
 
+@pytest.mark.slow
 def test_a_block_can_be_given_to_a_launcher_before_it_starts(rig):
     blocks.supply(rig, "aws")
     id = rig.apply(blocks.pretrain("aws"))["resources"]["gpus"]["block"]["id"]
