@@ -1,30 +1,21 @@
 """Loads a function app and invokes its functions, through Microsoft's own worker library."""
 
-import io
 import json
-import logging
-import os
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import azure_functions_runtime as worker
-from azure.durable_functions.internal import azurefunctions_grpc_interceptor
+import azure_functions_runtime as runtime
 
-from capkeeper.host import protos
+from capkeeper.host import protos, worker
 from capkeeper.host.errors import FunctionFailed, HostError
 from capkeeper.host.protos import ParameterBinding, StatusResult, TypedData
 from capkeeper.host.settings import Settings, read_settings
-
-# Threads start on demand. The engine bounds what runs at once, so replay never waits for a thread.
-POOL_THREADS = 256
 
 _NO_TRACE = SimpleNamespace(trace_parent="", trace_state="", attributes={})
 _NO_RETRY = SimpleNamespace(retry_count=0, max_retry_count=0, exception=None)
@@ -49,7 +40,7 @@ class Function:
             trace_context=_NO_TRACE,
             retry_context=_NO_RETRY,
         )
-        response = await worker.invocation_request(_request(invocation_request=invocation))
+        response = await runtime.invocation_request(_request(invocation_request=invocation))
         if response.result.status != StatusResult.Success:
             raise FunctionFailed(response.result.exception.message, response.result.exception.stack_trace)
         return response.return_value and response.return_value.value
@@ -78,34 +69,17 @@ async def load_app(folder: Path) -> App:
         if not (folder / "function_app.py").is_file():
             raise HostError(f"There is no function_app.py in {folder}.")
         settings = read_settings(folder / "host.json")
-        _prepare_worker()
+        worker.prepare()
         functions = await _index(folder)
         _check_names_are_free(folder, functions)
         _loaded[folder] = App(settings, functions)
     return _loaded[folder]
 
 
-def _prepare_worker() -> None:
-    if worker.get_threadpool_executor():
-        return
-    os.environ.setdefault("PYTHON_THREADPOOL_THREAD_COUNT", str(POOL_THREADS))
-    worker.start_threadpool_executor()
-    # The library flushes stdout after every invocation and counts an error there as the
-    # function's own, so a closed pipe would fail an orchestration for good.
-    worker.handle_event.sys = SimpleNamespace(stdout=io.StringIO())
-    # Every request makes a durable client, which would search the installed packages for its own version.
-    vars(azurefunctions_grpc_interceptor)["version"] = cache(version)
-    # Both SDKs log every invocation and request at INFO. The durable worker also builds
-    # debug text for every episode unless its own logger, not just a parent, has a level.
-    for name in ("azure", "azure.durable_functions.worker"):
-        if logging.getLogger(name).level == logging.NOTSET:
-            logging.getLogger(name).setLevel(logging.WARNING)
-
-
 async def _index(folder: Path) -> list[Function]:
     init = SimpleNamespace(capabilities={}, function_app_directory=str(folder))
     with _importing_from(folder):
-        response = await worker.worker_init_request(_request(worker_init_request=init))
+        response = await runtime.worker_init_request(_request(worker_init_request=init))
     if response.result.status != StatusResult.Success:
         failure = response.result.exception
         # The library appends a page of advice to an import error.
@@ -113,7 +87,7 @@ async def _index(folder: Path) -> list[Function]:
         error = HostError(f"The function app in {folder} failed to load: {reason}")
         error.add_note(failure.stack_trace)
         raise error
-    response = await worker.functions_metadata_request(_request())
+    response = await runtime.functions_metadata_request(_request())
     return [_function(metadata) for metadata in response.function_metadata_results or []]
 
 

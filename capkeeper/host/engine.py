@@ -21,7 +21,7 @@ from capkeeper.host.hub import UNFINISHED, Hub
 from capkeeper.host.mail import Mail
 from capkeeper.host.orchestrations import Episode
 
-# Replay is pure Python, so more at once would be no faster, and waiting makes for fuller batches.
+# Replays run on the event loop, which must have its turn between them.
 MAX_CONCURRENT_REPLAYS = 4
 # Every episode replays the whole history, so results that arrive close together are worth waiting for.
 GATHER_SECONDS = 0.1
