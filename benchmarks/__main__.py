@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import beside, peer, report
-from benchmarks.cells import CAPKEEPER, FOLDER, TOOLS, Cell
+from benchmarks.cells import DEFAULT, FOLDER, RELEASE, TOOLS, TUNED, Cell
 from benchmarks.isolation import leave_the_network
 from benchmarks.processes import Failed
 from benchmarks.results import Results
@@ -33,7 +33,7 @@ def main() -> int:
     runner = Runner(results, resume=options.resume)
     if not options.report:
         wanted = _chosen(options)
-        _prepare(with_peer=any(cell.tool != CAPKEEPER for cell in wanted))
+        _prepare(with_peer=any(cell.tool in (DEFAULT, TUNED) for cell in wanted))
         runner.run(wanted, side_by_side=options.side_by_side)
     if not results.by_cell:
         sys.exit(f"There are no results in {options.results}.")
@@ -45,7 +45,7 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
-    add("--tools", nargs="+", choices=TOOLS, default=TOOLS, help="default and tuned are the peer")
+    add("--tools", nargs="+", choices=(*TOOLS, RELEASE), default=TOOLS, help="default and tuned are the peer")
     add("--clouds", nargs="+", choices=OFFERS, default=OFFERS)
     add("--sizes", nargs="+", type=int, choices=(SMALL, LARGE, HUGE), default=(SMALL, LARGE, HUGE))
     add("--runs", type=int, default=3, help=f"of each cell of {REPEATED} (default 3); the others run once")

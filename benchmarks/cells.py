@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from benchmarks import peer, product
+from benchmarks import peer, product, revisions
 from benchmarks.clouds import Clouds
 from benchmarks.processes import Command
 
 CAPKEEPER, DEFAULT, TUNED = TOOLS = ("capkeeper", "default", "tuned")
+RELEASE = "a17c35f"
+"""The last release. It is a further tool, which is measured only if it is asked for."""
 OPERATION_SECONDS = 2
 
 # Not the system's temporary folder, which may be in memory, where flushing the hub would cost nothing.
@@ -41,12 +43,15 @@ def new_folder() -> Iterator[Path]:
 def stage(cell: Cell) -> Iterator[tuple[Clouds, dict[str, Command]]]:
     """Empty clouds, and the tool's apply, plan and destroy against them."""
     clouds = Clouds(cell.operation_seconds, rate_limits=cell.rate_limits)
-    with new_folder() as folder:
+    with new_folder() as folder, new_folder() as code:
         where = clouds.sandbox, folder, cell.cloud, cell.size
-        tool = (
-            product.commands(*where)
-            if cell.tool == CAPKEEPER
-            else peer.commands(*where, tuned=cell.tool == TUNED)
-        )
+        if cell.tool == CAPKEEPER:
+            tool = product.commands(*where)
+        elif cell.tool == RELEASE:
+            revisions.export(RELEASE, code)
+            revisions.prepare(code)
+            tool = product.commands(*where, PYTHONPATH=str(code))
+        else:
+            tool = peer.commands(*where, tuned=cell.tool == TUNED)
         with tool as commands:
             yield clouds, commands

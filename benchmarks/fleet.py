@@ -14,10 +14,9 @@ from itertools import batched, cycle
 from pathlib import Path
 from urllib.parse import urlencode
 
-from benchmarks import beside, dashboard, product, workload
-from benchmarks.cells import Cell, new_folder
+from benchmarks import dashboard, product, revisions, workload
+from benchmarks.cells import RELEASE, Cell, new_folder
 from benchmarks.processes import Failed, Process
-from benchmarks.sections import RELEASE
 from benchmarks.serving import (
     REQUESTS,
     SWEEP_SECONDS,
@@ -64,8 +63,8 @@ def stacks(count: int) -> Iterator[tuple[str, dict]]:
 def measure(cell: Cell) -> dict:
     # Filling a host takes minutes, so both fill at once. No request is timed until the release's has stopped.
     with new_folder() as release, new_folder() as now, ThreadPoolExecutor() as pool:
-        beside.export(RELEASE, release)
-        beside.copy_working_tree(now)
+        revisions.export(RELEASE, release)
+        revisions.copy_working_tree(now)
         of_release = pool.submit(_measure_release, cell, release)
         with _filled(cell, now) as host:
             host.serve.watch(until=of_release.done)
@@ -101,7 +100,7 @@ def _measure_release(cell: Cell, code: Path) -> tuple[dict[str, float], float]:
 @contextmanager
 def _filled(cell: Cell, code: Path) -> Iterator[Filled]:
     """Start a host that runs `code`, on clouds of its own, and apply every stack."""
-    beside.prepare(code)
+    revisions.prepare(code)
     sandbox = Sandbox(operation_seconds=cell.operation_seconds, lag_seconds=0, rate_limits=cell.rate_limits)
     port, key = free_port(), secrets.token_hex()
     # No check falls due, so any later call to a cloud is a request's.

@@ -3,7 +3,7 @@
 import json
 
 from benchmarks import processes
-from benchmarks.cells import CAPKEEPER, Cell, stage
+from benchmarks.cells import CAPKEEPER, RELEASE, Cell, stage
 from benchmarks.processes import Failed
 
 
@@ -15,7 +15,7 @@ def measure(cell: Cell) -> dict:
             clouds.expect(cell.cloud, left)
             figures[verb] = {"wall": done.wall, "cpu": done.cpu, "memory": done.memory, **clouds.traffic()}
             if verb == "plan":
-                changes = json.loads(done.stdout)["changes"] if cell.tool == CAPKEEPER else []
+                changes = json.loads(done.stdout)["changes"] if cell.tool in (CAPKEEPER, RELEASE) else []
                 if changes or figures[verb]["writes"]:
                     raise Failed(f"the plan is no no-op: {done.stdout[-1500:]}")
             clouds.rest()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from benchmarks import floors, peer, targets
-from benchmarks.cells import CAPKEEPER, DEFAULT, OPERATION_SECONDS, TUNED, Cell
+from benchmarks.cells import CAPKEEPER, DEFAULT, OPERATION_SECONDS, RELEASE, TUNED, Cell
 from benchmarks.failures import PATIENCE_SECONDS
 from benchmarks.results import Results
 from benchmarks.sections import (
@@ -14,7 +14,6 @@ from benchmarks.sections import (
     GROWTH,
     HISTORY,
     INVENTORY,
-    RELEASE,
     SECTIONS,
     SLOW_SECONDS,
     START_UP,
@@ -22,7 +21,7 @@ from benchmarks.sections import (
 )
 from benchmarks.workload import OFFERS
 
-TOOL_TITLES = {CAPKEEPER: "capkeeper", DEFAULT: "peer, default", TUNED: "peer, tuned"}
+TOOL_TITLES = {CAPKEEPER: "capkeeper", DEFAULT: "peer, default", TUNED: "peer, tuned", RELEASE: RELEASE}
 SIDE_BY_SIDE = "†"
 
 type Row = Iterable[object]

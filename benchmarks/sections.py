@@ -3,13 +3,12 @@
 from dataclasses import replace
 from itertools import product
 
-from benchmarks.cells import CAPKEEPER, DEFAULT, TOOLS, TUNED, Cell
+from benchmarks.cells import CAPKEEPER, DEFAULT, RELEASE, TOOLS, TUNED, Cell
 from benchmarks.workload import OFFERS
 
 SMALL, LARGE, HUGE = 3, 60, 600
 SLOW_SECONDS = 7
 FLEET = Cell("fleet", CAPKEEPER, "all", 1000, operation_seconds=0, rate_limits=False)
-RELEASE = "a17c35f"
 GROWTH = Cell("growth", CAPKEEPER, "all", 9)
 HISTORY = Cell("history", CAPKEEPER, "all", 1000, operation_seconds=0, rate_limits=False)
 FORECAST = Cell("forecast", CAPKEEPER, "aws", SMALL, rate_limits=False)
@@ -20,7 +19,8 @@ JOBS = [Cell("job", CAPKEEPER, cloud, SMALL, operation_seconds=0, rate_limits=Fa
 
 SECTIONS: dict[str, list[Cell]] = {
     "compare": [
-        Cell("lifecycle", tool, cloud, size) for cloud, size, tool in product(OFFERS, (SMALL, LARGE), TOOLS)
+        Cell("lifecycle", tool, cloud, size)
+        for cloud, size, tool in product(OFFERS, (SMALL, LARGE), (*TOOLS, RELEASE))
     ],
     "slow": [
         Cell("lifecycle", tool, cloud, size, SLOW_SECONDS)

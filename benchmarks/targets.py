@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from benchmarks import floors
-from benchmarks.cells import CAPKEEPER, DEFAULT, OPERATION_SECONDS, TUNED, Cell
+from benchmarks.cells import CAPKEEPER, DEFAULT, OPERATION_SECONDS, RELEASE, TUNED, Cell
 from benchmarks.results import Results
 from benchmarks.sections import (
     CATALOGUES,
@@ -17,7 +17,6 @@ from benchmarks.sections import (
     INVENTORY,
     JOBS,
     LARGE,
-    RELEASE,
     SLOW_SECONDS,
     SMALL,
     START_UP,
@@ -69,6 +68,9 @@ def on_cloud(results: Results, cloud: str) -> Iterator[Target]:
     yield Target(
         f"Peak memory over the tuned peer's, {LARGE} reservations", "under", 1, "x", _ratio(ours, theirs)
     )
+    ours, before = (results.whole(replace(large, tool=tool), max, "memory") for tool in (CAPKEEPER, RELEASE))
+    title = f"Peak memory over that of {RELEASE}, {LARGE} reservations"
+    yield Target(title, "at most", 1.1, "x", _ratio(ours, before))
     for name, measure, combine, limit in (("CPU", "cpu", sum, 12), ("Peak memory", "memory", max, 2)):
         cells = (replace(large, size=size, rate_limits=False) for size in (HUGE, LARGE))
         ratio = _ratio(*(results.whole(cell, combine, measure) for cell in cells))
@@ -80,6 +82,11 @@ def on_cloud(results: Results, cloud: str) -> Iterator[Target]:
 
 
 def on_one_host(results: Results) -> Iterator[Target]:
+    plans = (Cell("lifecycle", tool, "gcp", SMALL) for tool in (CAPKEEPER, RELEASE))
+    ratio = _ratio(*(results.median(cell, "plan", "wall") for cell in plans))
+    yield Target(f"A no-op plan of {SMALL} on Google over that of {RELEASE}", "at most", 0.5, "x", ratio)
+    ratio = _ratio(*(results.median(FLEET, side, "cpu_per_stack") for side in ("fill", "fill_of_release")))
+    yield Target(f"CPU to apply a stack under `serve` over that of {RELEASE}", "at most", 0.5, "x", ratio)
     for part, title in (("list", "A page of the list"), ("status", "Stored status")):
         p95 = results.median(FLEET, part, "p95")
         yield Target(f"{title}, 95th percentile, {FLEET.size:,} stacks", "under", 100, " ms", p95)
