@@ -67,12 +67,20 @@ def _options(
     pass
 
 
+def _collect_as_usual(*_: object) -> None:
+    """Keep what exists at the first collection out of it, and out of all later ones."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.callbacks.remove(_collect_as_usual)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # A tag or a message may not fit the terminal's encoding.
-    # The SDKs make millions of lasting objects as they load, which collections would scan for nothing.
-    gc.set_threshold(50_000)
+    # Loading the app makes many lasting objects, which collections would scan for nothing.
+    gc.set_threshold(200_000)
+    gc.callbacks.append(_collect_as_usual)
     completion.enable()
     try:
         app(prog_name="capkeeper")

@@ -6,7 +6,7 @@ What is in flight is known only in memory, so a restart delivers it again.
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from durabletask.internal import orchestrator_service_pb2 as pb
@@ -161,7 +161,8 @@ class Engine:
             now = self._clock.now()
             self._start_activities()
             self._start_replays(now)
-            busy = self._replays or self._activities.keys() - self._in_background
+            gathering = any(map(self._is_pending, self._gathering.values()))
+            busy = self._replays or gathering or self._activities.keys() - self._in_background
             due = self._hub.next_due(after=now)
             if due and not busy and self._may_skip():
                 self.jump(due)
@@ -189,25 +190,32 @@ class Engine:
     def _start_replays(self, now: datetime) -> None:
         if len(self._replays) == MAX_CONCURRENT_REPLAYS:
             return
-        due = self._hub.due_targets(now, MAX_CONCURRENT_REPLAYS + len(self._gathering) + 1)
-        for target in due:
+        for target in self._hub.due_targets(now, MAX_CONCURRENT_REPLAYS + len(self._gathering) + 1):
             free = target not in self._replays and len(self._replays) < MAX_CONCURRENT_REPLAYS
-            if free and not self._still_gathering(target, due):
+            if free and not self._still_gathering(target, now):
                 self._launch(self._replays, target, partial(self._replay, target))
 
-    def _still_gathering(self, target: str, due: list[str]) -> bool:
-        """Whether more of its activities or children are at work, and its first result is recent."""
-        at_work = [*self._callers.values(), *self._replays, *due]
+    def _expects_more(self, target: str, now: datetime) -> bool:
+        """Whether more of its activities are running, or its children are at work or about to be."""
         child = f"{target}:"  # The SDK begins a child's id with its parent's.
-        if target in self._callers.values() or any(each.startswith(child) for each in at_work):
+        if any(caller == target or caller.startswith(child) for caller in self._callers.values()):
+            return True
+        return self._hub.any_due(child, now + timedelta(seconds=0 if self._clock.frozen else GATHER_SECONDS))
+
+    def _still_gathering(self, target: str, now: datetime) -> bool:
+        """Whether more results are near, and its first has not waited long."""
+        if self._expects_more(target, now):
             if target not in self._gathering:
                 self._gathering[target] = self._loop.call_later(GATHER_SECONDS, self.wake)
                 self.wake()  # It may have been hiding others that are due.
-            if self._gathering[target].when() > self._loop.time() + 0.001:
+            if self._is_pending(self._gathering[target]):
                 return True
         if timer := self._gathering.pop(target, None):
             timer.cancel()
         return False
+
+    def _is_pending(self, timer: asyncio.TimerHandle) -> bool:
+        return timer.when() > self._loop.time() + 0.001  # The loop may run a timer a moment early.
 
     async def _replay(self, target: str) -> None:
         if target.startswith("@"):

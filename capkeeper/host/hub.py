@@ -244,6 +244,12 @@ class Hub:
         )
         return [target for (target,) in rows]
 
+    def any_due(self, prefix: str, by: datetime) -> bool:
+        query = (
+            "SELECT 1 FROM inbox INDEXED BY inbox_by_target WHERE target BETWEEN ? AND ? AND due <= ? LIMIT 1"
+        )
+        return bool(self._sql(query, prefix, prefix + AFTER_ANY_ID, _micros(by)))
+
     def due_messages(self, target: str) -> list[Message]:
         query = "SELECT id, event FROM inbox WHERE target = ? AND due <= ? ORDER BY due, id"
         rows = self._sql(query, target, _micros(self._clock.now()))

@@ -1,4 +1,4 @@
-"""The commands that act on stacks. Each returns its exit status."""
+"""The commands that change a stack, or show its status. Each returns its exit status."""
 
 import asyncio
 from collections.abc import Awaitable, Iterator
@@ -10,7 +10,7 @@ from capkeeper.cli import provenance
 from capkeeper.cli.api import Api, NoSuchStack
 from capkeeper.cli.connection import connect
 from capkeeper.cli.consent import ask, connect_to_write
-from capkeeper.cli.exits import BAD_INPUT, DONE, FAILED, Interrupted, Stop, exit_status
+from capkeeper.cli.exits import BAD_INPUT, DONE, Interrupted, Stop, exit_status
 from capkeeper.cli.inputs import ManifestFile, option, read_manifest, stack_or_file
 from capkeeper.cli.streams import note, print_json
 from capkeeper.cli.target import Target
@@ -33,31 +33,6 @@ BLOCK_HUNT_NEEDS_HOST = (
     "note: a hunt for a block searches only while this command, or `capkeeper serve`, runs.",
 )
 CONCURRENT_CHECKS = 8
-
-
-async def plan(
-    path: Path,
-    target: Target,
-    *,
-    name: str | None,
-    ttl: str | None,
-    adopt: bool,
-    force: bool,
-    strict: bool,
-    as_json: bool,
-) -> int:
-    file = read_manifest(path, name=name, ttl=ttl)
-    async with connect(target) as api:
-        planned = await api.plan(file, adopt=adopt, force=force)
-        if as_json:
-            print_json(planned.model_dump(mode="json"))
-        else:
-            show(plan_lines(planned, file.manifest))
-            block_view.suggest_rehearsal(path, planned.errors.values())
-    if strict and planned.warnings:
-        note("With --strict, any warning fails the plan.")
-        return FAILED
-    return FAILED if planned.errors else DONE
 
 
 async def apply(

@@ -41,11 +41,11 @@ def plan(
     url: Url = None,
 ) -> None:
     """Show what an apply would change, and what it would cost."""
-    from capkeeper.cli.commands import stacks
+    from capkeeper.cli.commands import plans
 
     target = Target(state, sandbox, world, sandbox_url, url)
     execute(
-        lambda: stacks.plan(
+        lambda: plans.plan(
             file, target, name=name, ttl=ttl, adopt=adopt, force=force, strict=strict, as_json=json
         ),
         json,
