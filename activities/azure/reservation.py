@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
-from azure.core.exceptions import HttpResponseError
+from azure.core.exceptions import AzureError, HttpResponseError
 
 from activities.adapter import DONE, Handlers, query_for, retry, vanished
 from activities.azure import errors, reads
@@ -148,7 +148,7 @@ def _arrived(group: str, steps: list[Step]) -> set[str]:
         return set()
     try:
         views = views_in((reads.resource(group, reads.WITH_USE) or {}).get("properties", {}))
-    except HttpResponseError:
+    except AzureError:
         return set()  # The operations tell as much.
     return {step.token for step in creates if _provides(views.get(step.obj.name.lower(), {}), step.obj.held)}
 

@@ -24,7 +24,7 @@ from capkeeper.host.orchestrations import Episode
 # Replays run on the event loop, which must have its turn between them.
 MAX_CONCURRENT_REPLAYS = 4
 # Every episode replays the whole history, so results that arrive close together are worth waiting for.
-GATHER_SECONDS = 0.1
+GATHER_SECONDS = 0.2
 # The event loop's clock stops while a laptop sleeps, so a long alarm would ring late.
 MAX_ALARM_SECONDS = 60.0
 STOP_GRACE_SECONDS = 5.0

@@ -1,8 +1,13 @@
 """Answers that AWS can give, and that are easy to misread."""
 
+import json
+
 import pytest
 from botocore.exceptions import LoginRefreshRequired, MissingDependencyException
+from botocore.model import ShapeResolver, StructureShape
+from botocore.utils import parse_timestamp
 
+from activities.aws import credentials
 from activities.aws.errors import translate
 from capkeeper.core.model.attrs import AwsReservation
 from tests.activities.steps import carry_out, observed
@@ -109,3 +114,18 @@ def test_the_first_plan_that_names_an_image_warns_once_if_it_is_of_another_platf
 
     rig.sandbox.inject("denied", operation="DescribeImages", times=None)
     assert rig.plan(manifest(second))["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["2027-03-01T08:30:00Z", "2027-03-01T08:30:00.250Z", "2027-03-01T09:30:00+01:00", 1803889800.25],
+)
+def test_a_time_is_read_as_the_sdk_would_read_it(written):
+    factory = credentials.session()._session.get_component("response_parser_factory")
+    shape = StructureShape(
+        "Reply",
+        {"type": "structure", "members": {"At": {"shape": "At"}}},
+        ShapeResolver({"At": {"type": "timestamp"}}),
+    )
+    answer = {"status_code": 200, "headers": {}, "body": json.dumps({"At": written}).encode()}
+    assert factory.create_parser("json").parse(answer, shape)["At"] == parse_timestamp(written)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from activities.azure import reads
 from capkeeper.core.model import Step
 from capkeeper.sandbox.azure import capacity as served
 from tests.support import arm
@@ -182,3 +183,8 @@ def test_a_size_that_cannot_be_reserved_is_warned_of_and_left_for_azure_to_refus
     assert (plan["errors"], status["error"]["code"]) == ({}, "NotSupported")
     for warnings in (plan["warnings"], status["warnings"]):
         assert any("cannot reserve Standard_NC40ads_H100_v5" in warning for warning in warnings)
+
+
+def test_reads_use_the_api_version_that_the_sdk_writes_with(rig):
+    rig.apply(shop())
+    assert {call["query"]["api-version"] for call in rig.writes()} == {reads.API_VERSION}

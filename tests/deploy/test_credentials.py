@@ -92,7 +92,7 @@ def test_federation_that_is_half_set_up_is_denied_and_names_the_setting(federate
 @pytest.mark.parametrize(
     ("cloud", "own", "others"),
     [
-        ("azure", "azure.mgmt", {"boto3", "botocore", "google.auth", "google.cloud"}),
+        ("azure", "azure.core", {"azure.mgmt.compute", "boto3", "botocore", "google.auth", "google.cloud"}),
         ("aws", "boto3", {"azure.mgmt", "google.auth", "google.cloud"}),
         ("gcp", "google.cloud", {"azure.mgmt", "boto3", "botocore", "google.cloud.compute_v1.types"}),
     ],

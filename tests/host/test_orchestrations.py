@@ -1,3 +1,4 @@
+import asyncio
 import json
 from datetime import timedelta
 
@@ -192,3 +193,19 @@ def test_an_interceptor_sees_each_activity_and_decides_its_result():
     with Toy(intercept=twice) as toy:
         assert toy.result_of("toy_call", {"name": "toy_double", "input": 4}) == completed("replaced")
     assert seen == [("toy_double", "4", "8", "8")]
+
+
+def test_children_that_end_together_cost_their_parent_one_replay(toy):
+    assert toy.result_of("toy_fan_out", 12) == completed(132)
+    episodes = [event for event in toy.host.history("it") if event.HasField("orchestratorStarted")]
+    assert len(episodes) == 2
+
+
+def test_a_caller_can_wait_for_the_next_work_to_be_over():
+    with Toy(start=None) as toy:
+        toy.start("toy_sleep", 0.3)
+        if toy.host.next_due():  # On a slow machine it may have ended already.
+            toy.run(asyncio.wait_for(toy.host.settle_after_work(), 30))
+        assert [each.status for each in toy.host.instances()] == ["COMPLETED"]
+        with pytest.raises(TimeoutError):
+            toy.run(asyncio.wait_for(toy.host.settle_after_work(), 0.05))
