@@ -17,7 +17,7 @@ from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Error, Json, Outcome, Query, Step, Verdict
 from capkeeper.core.model.actions import Contents
 from capkeeper.core.model.attrs import AzureCluster
-from capkeeper.core.model.clouds import azure_location
+from capkeeper.core.model.clouds import azure_location, azure_parent
 from capkeeper.core.resources.openshift.resource import CLIENT_ID, CLIENT_SECRET, KIND, managed_group, same
 from capkeeper.core.resources.openshift.spec import version_numbers
 
@@ -156,7 +156,7 @@ class Clusters(ArmAdapter):
             obj = obj.with_attrs(AzureCluster(failed_in=stage))
         if remedy := _REMEDIES.get(failure.error.code):
             settings = _settings(step.obj)
-            network = settings["control_plane.subnet"].rsplit("/", 2)[0]
+            network = azure_parent(settings["control_plane.subnet"])
             advice = remedy.format(principal=_principal(settings), network=network)
             failure = Failure("denied", failure.error.code, f"{advice}. Azure said: {failure.error.message}")
         return super().failed(step, failure, obj)

@@ -12,11 +12,12 @@ from azure.core.exceptions import HttpResponseError
 from activities import secrets
 from activities.adapter import DONE, Handlers, query_for, refused, vanished
 from activities.azure.operations import begin, state_of
-from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch, parent_of, spring
+from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch, spring
 from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Json, Outcome, Query, Step, Verdict
 from capkeeper.core.model.actions import Contents
 from capkeeper.core.model.attrs import SpringDeployment
+from capkeeper.core.model.clouds import azure_parent
 from capkeeper.core.model.errors import MAX_MESSAGE
 from capkeeper.core.resources.spring import quantities
 
@@ -45,8 +46,8 @@ class Deployments(SpringAdapter):
         return Verdict()
 
     def create(self, step: Step) -> Outcome:
-        obj, client, app_id = step.obj, spring(step.obj.scope.account), parent_of(step.obj.id)
-        service = fetch(client.services.get, parent_of(app_id))
+        obj, client, app_id = step.obj, spring(step.obj.scope.account), azure_parent(step.obj.id)
+        service = fetch(client.services.get, azure_parent(app_id))
         if service is None:
             return refused(Failure("invalid", "ServiceNotFound", "the Spring service no longer exists"))
         source = {"type": "Jar", "relativePath": PLACEHOLDER, "runtimeVersion": "Java_17"}
@@ -86,7 +87,7 @@ class Deployments(SpringAdapter):
         body = {"activeDeploymentNames": [step.obj.name] if step.action == "activate" else []}
         set_active = spring(step.obj.scope.account).apps.begin_set_active_deployments
         try:
-            return begin(set_active, parent_of(step.obj.id), encoded(body))
+            return begin(set_active, azure_parent(step.obj.id), encoded(body))
         except HttpResponseError:
             if _app_is_busy(step.obj):
                 return Outcome(state="pending")
@@ -125,7 +126,7 @@ def _fetch(obj: CloudObject) -> Json | None:
 
 
 def _app_is_busy(deployment: CloudObject) -> bool:
-    app = fetch(spring(deployment.scope.account).apps.get, parent_of(deployment.id))
+    app = fetch(spring(deployment.scope.account).apps.get, azure_parent(deployment.id))
     return app is not None and state_of(app["properties"].get("provisioningState")) == "busy"
 
 

@@ -44,10 +44,6 @@ def deployments_of(subscription: str, app_id: str) -> dict[str, bool]:
     return {str(each.name).lower(): bool(each.properties and each.properties.active) for each in listed}
 
 
-def parent_of(id: str) -> str:
-    return id.rsplit("/", 2)[0]
-
-
 class SpringAdapter(ArmAdapter):
     def turned_down(self, step: Step, failure: Failure) -> Outcome:
         # How the service refuses a write during another is not documented.

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from capkeeper.core.engine.inventory_manifest import Draft
 from capkeeper.core.model import CloudObject, Error, Payload, Quote, Scope
 from capkeeper.core.model.catalogue import Lookup, Regions
+from capkeeper.core.model.clouds import azure_parent
 from capkeeper.core.model.inventory import Account, Inventory, InventoryQuery, Reserved, Totals
 from capkeeper.core.model.lists import Entries, Entry, Listed, ListRequest
 from capkeeper.core.model.searches import Area, PlaceError
@@ -121,7 +122,7 @@ class Census:
         every = [entry for each in self._answers for entry in Entries.unpack(each.entries).entries]
         owners_last = sorted(map(self._with_stack, every), key=lambda each: not each.shared_in)
         found = {each.obj.key: each for each in owners_last}
-        groups = {key.rsplit("/", 2)[0] for key in found if "/" in key}
+        groups = {azure_parent(key) for key in found if "/" in key}
         for order in [each for each in found.values() if each.delivers]:
             if delivered := [id.lower() for id in order.delivers if id.lower() in found]:
                 found |= {key: _fulfilling(order, found[key]) for key in delivered}

@@ -5,6 +5,7 @@ from typing import Any, Self
 from capkeeper.core.model import Action, CloudObject, Step, change
 from capkeeper.core.model.actions import Move, VmInstances
 from capkeeper.core.model.attrs import AzureGroup, AzureVm
+from capkeeper.core.model.clouds import azure_parent
 from capkeeper.core.resources.capacity.providers.azure import NO_FAULT_DOMAINS
 
 
@@ -13,7 +14,7 @@ def is_scale_set(target: CloudObject) -> bool:
 
 
 def group_of(reservation: CloudObject) -> str:
-    return reservation.key.rsplit("/", 2)[0]
+    return azure_parent(reservation.key)
 
 
 def _in_words(zones: list[str]) -> str:

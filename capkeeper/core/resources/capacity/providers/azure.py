@@ -122,7 +122,7 @@ class AzureProvider(Provider):
         attrs = Reservation.of(imported)
         return CloudObject(
             kind="azure.group",
-            id=imported.id.rsplit("/", 2)[0],
+            id=clouds.azure_parent(imported.id),
             scope=imported.scope,
             region=imported.region,
             resource=imported.resource,
