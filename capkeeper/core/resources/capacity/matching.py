@@ -49,8 +49,7 @@ def parse_id(written: str) -> Named:
     for cloud, provider in PROVIDERS.items():
         if match := re.fullmatch(provider.id_pattern, written, re.IGNORECASE):
             parts = {key: value.lower() for key, value in match.groupdict("").items()}
-            # Only an Azure id has a spelling of its own. The other clouds take lower case alone.
-            return Named(cloud, **parts | ({"id": match["id"]} if provider.keeps_containers else {}))
+            return Named(cloud, **parts | ({"id": match["id"]} if provider.ids_keep_case else {}))
     raise ValueError(f"{quoted(written)} is not a reservation's id, like {_EXAMPLES}")
 
 

@@ -108,6 +108,7 @@ class AzureProvider(Provider):
         r"(/overview)?"
     )
     place_keys: ClassVar = {"account": "subscription"}
+    ids_keep_case = True
     keeps_containers = True
 
     def source_keys(self, reservation: CloudObject) -> Json:

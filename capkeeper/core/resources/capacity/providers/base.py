@@ -131,7 +131,9 @@ class Provider:
     id_pattern: ClassVar[str]
     """A reservation's id as consoles show it, with the groups `id`, `account`, and `region` or `zone`."""
     place_keys: ClassVar[Mapping[str, str]]
-    """By such a group, the manifest's word for it."""
+    """The manifest's word for each of the pattern's groups that names a place."""
+    ids_keep_case: ClassVar[bool] = False
+    """Whether an id is kept as it was written. Otherwise the cloud takes it only in lower case."""
     keeps_containers: ClassVar[bool] = False
     """Whether an imported reservation's container is its user's own, and so must never be deleted."""
 
