@@ -40,10 +40,10 @@ KIND = "aws.share"
 PER_CALL = 100
 
 _UNKNOWN = "UnknownResourceException"
-_ENDED = ("DELETING", "DELETED")
-_OVER = ("FAILED", "DISASSOCIATING", "DISASSOCIATED")
-_PATIENCE = 4
-"""How many times a reservation is offered to RAM, which may not see a new one yet."""
+_SHARE_ENDED = ("DELETING", "DELETED")
+_ASSOCIATION_ENDED = ("FAILED", "DISASSOCIATING", "DISASSOCIATED")
+_JOIN_RETRIES = 4
+"""How many times a reservation is offered again to RAM, which may not see a new one yet."""
 
 
 def _ram(scope: Scope) -> Any:
@@ -67,8 +67,8 @@ class Shares(Adapter):
             return super().observe(query)
         except ClientError as exception:
             # An adoption looks beside every pool, also for a caller that was never allowed to share.
-            unasked = query.adopting and not query.expected
-            if unasked and errors.code(exception) == "AccessDeniedException":
+            only_adopting = query.adopting and not query.expected
+            if only_adopting and errors.code(exception) == "AccessDeniedException":
                 return Found()
             raise
 
@@ -93,25 +93,20 @@ class Shares(Adapter):
         return Outcome(state="done", obj=step.obj.with_attrs(AwsShare(arn=arn)))
 
     def share(self, step: Step) -> Outcome:
-        """Take access away first, so that a principal which RAM refuses cannot hold that up."""
+        """Set the principals. Access is taken away first, so that a refused addition cannot hold that up."""
         if obstacle := _obstacle(step):
             return obstacle
         ram, wanted = _ram(step.obj.scope), set(AwsShare.of(step.obj).principals)
         have = {name for name, each in _associations(step.obj, "PRINCIPAL").items() if _is_live(each)}
         _send(step, ram.disassociate_resource_share, "principals", sorted(have - wanted))
-        try:
-            _send(step, ram.associate_resource_share, "principals", sorted(wanted - have))
-        except ClientError as exception:
-            if (error := errors.translate(exception).error).kind != "invalid":
-                raise
-            return self._refused(step, error)
-        return PENDING
+        return self._associate(step, "principals", sorted(wanted - have))
 
     def join(self, step: Step) -> Outcome:
-        if obstacle := _obstacle(step):
-            return obstacle
+        return _obstacle(step) or self._associate(step, "resourceArns", _arns(step))
+
+    def _associate(self, step: Step, key: str, values: list[str]) -> Outcome:
         try:
-            _send(step, _ram(step.obj.scope).associate_resource_share, "resourceArns", _arns(step))
+            _send(step, _ram(step.obj.scope).associate_resource_share, key, values)
         except ClientError as exception:
             if (error := errors.translate(exception).error).kind != "invalid":
                 raise
@@ -155,7 +150,7 @@ class Shares(Adapter):
 
     def _refused(self, step: Step, error: Error) -> Outcome:
         query, ids = query_for(step), Members.of(step).ids if step.action == "join" else []
-        if ids and step.progress.setbacks < _PATIENCE:
+        if ids and step.progress.setbacks < _JOIN_RETRIES:
             return retry(Failure("lag", error.code, error.message))
         if any(reservation.adapter.read(step.obj.but(id=id), query).state == "gone" for id in ids):
             return DONE  # The next check replaces what has ended, and adds the rest again.
@@ -215,7 +210,7 @@ def _listed(query: Query, name: str | None) -> Iterator[CloudObject]:
     )
     shares = []
     for body in sorted(bodies, key=lambda body: body["creationTime"]):
-        if body["name"].startswith(marks.name_prefix(query.stack)) and body["status"] not in _ENDED:
+        if body["name"].startswith(marks.name_prefix(query.stack)) and body["status"] not in _SHARE_ENDED:
             share = CloudObject(kind=KIND, id=f"{region}/{body['name']}", scope=query.scope, region=region)
             tags = {tag["key"]: tag.get("value", "") for tag in body.get("tags", [])}
             shares.append(marked(share.with_attrs(AwsShare(arn=body["resourceShareArn"])), tags, query))
@@ -255,7 +250,7 @@ def _associations(share: CloudObject, type: str) -> dict[str, Json]:
 
 
 def _is_live(association: Json | None) -> bool:
-    return association is not None and association["status"] not in _OVER
+    return association is not None and association["status"] not in _ASSOCIATION_ENDED
 
 
 adapter = Shares()
