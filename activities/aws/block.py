@@ -11,7 +11,7 @@ from uuid import uuid4
 from botocore.exceptions import ClientError
 
 from activities import purchase
-from activities.adapter import DONE, Adapter, Handlers, marked, query_for
+from activities.adapter import DONE, PENDING, Adapter, Handlers, marked, query_for
 from activities.aws import client, errors, pool, reservation
 from activities.aws.client import ec2
 from activities.failure import Failure
@@ -108,7 +108,7 @@ class Blocks(Adapter):
         if (earlier := self.poll(step)).state == "done":
             return earlier
         if not _claim(step):
-            return Outcome(state="pending")
+            return PENDING
         try:
             return Outcome(state="done", obj=buy())
         except Exception as exception:

@@ -7,7 +7,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from activities.adapter import DONE, Adapter, Handlers, marked, query_for, vanished
+from activities.adapter import DONE, PENDING, Adapter, Handlers, marked, query_for, vanished
 from activities.aws import client, errors, reservation
 from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Found, Outcome, Query, Scope, Step, marks
@@ -122,7 +122,7 @@ class Pools(Adapter):
             raise Failure(
                 kind, failed[0]["ErrorCode"], f"{failed[0]['ResourceArn']}: {failed[0]['ErrorMessage']}"
             )
-        return Outcome(state="pending") if any(reply.get("Pending") for reply in replies) else DONE
+        return PENDING if any(reply.get("Pending") for reply in replies) else DONE
 
     def poll(self, step: Step) -> Outcome:
         """Wait for the new members to be listed, which they are not while they are pending."""
@@ -135,7 +135,7 @@ class Pools(Adapter):
         absent = [id for id in Members.of(step).ids if id not in members]
         if step.progress.pending_for > SLOW_JOIN:
             absent = [id for id in absent if not _ended(id, step)]
-        return Outcome(state="pending") if absent else DONE
+        return PENDING if absent else DONE
 
     def retag(self, step: Step) -> Outcome:
         groups, arn = _groups(step.obj.scope), AwsPool.of(step.obj).arn

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from botocore.exceptions import ClientError
 
-from activities.adapter import DONE, Adapter, Handlers, marked, query_for, retry, vanished
+from activities.adapter import DONE, PENDING, Adapter, Handlers, marked, query_for, retry, vanished
 from activities.aws import client, errors, placement_group
 from activities.aws.client import ec2
 from activities.failure import Failure
@@ -127,7 +127,7 @@ class Reservations(Adapter):
             return _turned_down(step, exception)
         if reply.get("AdjustmentStatus") == "rejected":
             return Outcome(state="failed", error=_REJECTED)
-        return Outcome(state="pending") if reply.get("AdjustmentStatus") == "requested" else DONE
+        return PENDING if reply.get("AdjustmentStatus") == "requested" else DONE
 
     def retag(self, step: Step) -> Outcome:
         try:

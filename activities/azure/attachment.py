@@ -6,7 +6,7 @@ from typing import Any
 
 from azure.core import MatchConditions
 
-from activities.adapter import Handlers, query_for, retry, vanished
+from activities.adapter import PENDING, Handlers, query_for, retry, vanished
 from activities.azure.client import compute, fetch, names
 from activities.azure.operations import ArmAdapter, state_of
 from activities.failure import Failure
@@ -76,7 +76,7 @@ class Attachments(ArmAdapter):
         if body is None:
             return vanished(step)
         if state_of(body["properties"].get("provisioningState")) == "busy":
-            return Outcome(state="pending")
+            return PENDING
         body.pop("resources", None)  # Its extensions, which are shown without their protected settings.
         # Only a literal `{"id": null}` dissociates, and the SDK's models would leave the null out.
         _profile(body)["capacityReservation"] = {"capacityReservationGroup": {"id": Move.of(step).group}}

@@ -10,7 +10,7 @@ from typing import Any
 from azure.core.exceptions import HttpResponseError
 
 from activities import secrets
-from activities.adapter import DONE, Handlers, query_for, refused, vanished
+from activities.adapter import DONE, PENDING, Handlers, query_for, refused, vanished
 from activities.azure.operations import begin, state_of
 from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch, spring
 from activities.failure import Failure
@@ -90,7 +90,7 @@ class Deployments(SpringAdapter):
             return begin(set_active, azure_parent(step.obj.id), encoded(body))
         except HttpResponseError:
             if _app_is_busy(step.obj):
-                return Outcome(state="pending")
+                return PENDING
             raise
 
     def delete(self, step: Step) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 from azure.core.exceptions import ResourceNotFoundError
 from azure.mgmt.appplatform import AppPlatformManagementClient
 
-from activities.adapter import Adapter, query_for
+from activities.adapter import PENDING, Adapter, query_for
 from activities.azure import errors
 from activities.azure.client import client, names
 from activities.azure.operations import ArmAdapter
@@ -48,7 +48,7 @@ class SpringAdapter(ArmAdapter):
     def turned_down(self, step: Step, failure: Failure) -> Outcome:
         # How the service refuses a write during another is not documented.
         if failure.status == 400 and self.read(step.obj, query_for(step)).state == "busy":
-            return Outcome(state="pending")
+            return PENDING
         return super().turned_down(step, failure)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from google.api_core.exceptions import NotFound
 
 from activities import purchase
-from activities.adapter import DONE, Handlers, is_foreign, marked, not_ours, query_for
+from activities.adapter import DONE, PENDING, Handlers, is_foreign, marked, not_ours, query_for
 from activities.failure import Failure
 from activities.gcp import descriptions, errors, reservation
 from activities.gcp.client import ONCE, client, relative, wire
@@ -98,7 +98,7 @@ class Blocks(ComputeAdapter):
         try:
             return self.outcome(step, operation)
         except Exception:
-            return Outcome(state="pending")  # It was sent, so only polling may follow.
+            return PENDING  # It was sent, so only polling may follow.
 
     def cancel(self, step: Step) -> Outcome:
         if (found := self.read(step.obj, query_for(step))).state != "ok":
@@ -127,7 +127,7 @@ class Blocks(ComputeAdapter):
             return super().failed(step, failure)
         # A name that is taken may be a repeat's, and an operation's fault may have left the request behind.
         unsure = failure.error.kind in ("conflict", "lag")
-        return Outcome(state="pending") if unsure else purchase.after_error(step, failure)
+        return PENDING if unsure else purchase.after_error(step, failure)
 
 
 def _request(step: Step, **fields: Any) -> Json:
