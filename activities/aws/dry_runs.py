@@ -76,8 +76,8 @@ def _read(call: Callable[[], object]) -> Attempt:
 
 def tags(permission: Permission) -> dict[str, str]:
     """Return the tags that the real call sends or meets, since a policy may list the keys that it allows."""
-    stacks = permission.like.tags if permission.like else None
-    return (stacks or {}) | dict.fromkeys(_FURTHER_TAGS.get(permission.name, ()), "doctor")
+    stack_tags = permission.like.tags if permission.like else None
+    return (stack_tags or {}) | dict.fromkeys(_FURTHER_TAGS.get(permission.name, ()), "doctor")
 
 
 def id_of(like: CloudObject) -> str:

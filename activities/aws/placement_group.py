@@ -108,9 +108,8 @@ def _object(body: Json, query: Query) -> CloudObject:
         region=region,
         attrs=AwsPlacementGroup(id=body["GroupId"], arn=body["GroupArn"]),
     )
-    return marked(
-        group.but(state=_STATES.get(body["State"], "busy")), client.tag_map(body.get("Tags")), query
-    )
+    state = _STATES.get(body["State"], "busy")
+    return marked(group.but(state=state), client.tag_map(body.get("Tags")), query)
 
 
 adapter = PlacementGroups()

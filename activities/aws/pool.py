@@ -111,10 +111,10 @@ class Pools(Adapter):
             if errors.code(exception) == "NotFoundException":
                 return vanished(step)
             raise
-        # The answer is 200 whatever becomes of each.
-        failed = [each for reply in replies for each in reply.get("Failed", [])]
         if step.action == "leave":
             return DONE  # An ended member does no harm, so this is not worth waiting for.
+        # The answer is 200 whatever becomes of each.
+        failed = [each for reply in replies for each in reply.get("Failed", [])]
         failed = [each for each in failed if not _ended(each["ResourceArn"].rpartition("/")[2], step)]
         if failed:
             # Most likely Resource Groups does not see a new reservation yet.

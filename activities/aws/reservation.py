@@ -156,7 +156,7 @@ def _to_import(query: Query, known: set[str]) -> list[CloudObject]:
 
 
 def _unfit(body: Json, query: Query) -> str:
-    """Say why a reservation is not its finder's to resize and cancel."""
+    """Say why a reservation is not one that the stack could resize and cancel."""
     if query.account not in ("", body.get("OwnerId", query.account)):
         return f"account {body['OwnerId']} owns it, and has only shared it"
     if is_block(body):
@@ -187,14 +187,15 @@ def _turned_down(step: Step, exception: ClientError) -> Outcome:
         raise failure
     seen = _by_id(step.obj.id, query_for(step))
     written = step.before and step.before.written
-    young = written and (step.progress.due or written) < written + READ_LAG
-    if seen.state == "busy" if seen else young:
-        return retry(Failure("lag", failure.error.code, failure.error.message))
+    just_written = written and (step.progress.due or written) < written + READ_LAG
+    try_again = retry(Failure("lag", failure.error.code, failure.error.message))
+    if (seen and seen.state == "busy") or (seen is None and just_written):
+        return try_again
     if seen is None or seen.state == "gone":
         return DONE if step.action == "delete" else vanished(step)
     # Describe can be minutes behind the writes, in either direction.
     if failure.error.code in (_NOT_FOUND, "InvalidStateTransition") or failure.error.retryable:
-        return retry(Failure("lag", failure.error.code, failure.error.message))
+        return try_again
     raise failure
 
 
@@ -238,14 +239,12 @@ def _by_id(id: str, query: Query) -> CloudObject | None:
 def body_by_id(id: str, query: Query) -> Json | None:
     """Read a reservation. Return None if AWS does not know it, which it also says of one that is too new."""
     try:
-        found = ec2(query.scope).describe_capacity_reservations(CapacityReservationIds=[id])[
-            "CapacityReservations"
-        ]
+        reply = ec2(query.scope).describe_capacity_reservations(CapacityReservationIds=[id])
     except ClientError as exception:
         if errors.code(exception) == _NOT_FOUND:
             return None
         raise
-    return next(iter(found), None)
+    return next(iter(reply["CapacityReservations"]), None)
 
 
 def to_object(body: Json, query: Query) -> CloudObject:

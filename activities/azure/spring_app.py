@@ -2,7 +2,7 @@
 
 from activities.adapter import Handlers, query_for
 from activities.azure.operations import state_of
-from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch, spring
+from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch_raw, spring
 from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Outcome, Query, Step
 from capkeeper.core.model.attrs import SpringApp
@@ -13,7 +13,7 @@ class Apps(SpringAdapter):
         return {**super().handlers(), "create": self.create, "delete": self.delete}
 
     def read(self, obj: CloudObject, query: Query) -> CloudObject:
-        body = fetch(spring(obj.scope.account).apps.get, obj.id)
+        body = fetch_raw(spring(obj.scope.account).apps.get, obj.id)
         if body is None:
             return obj.gone()
         attrs = SpringApp(deployments=sorted(deployments_of(obj.scope.account, obj.id)))

@@ -12,7 +12,7 @@ from azure.core.exceptions import HttpResponseError
 from activities import secrets
 from activities.adapter import DONE, PENDING, Handlers, query_for, refused, vanished
 from activities.azure.operations import begin, state_of
-from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch, spring
+from activities.azure.spring_service import SpringAdapter, deployments_of, encoded, fetch_raw, spring
 from activities.failure import Failure
 from capkeeper.core.model import CloudObject, Json, Outcome, Query, Step, Verdict
 from capkeeper.core.model.actions import Contents
@@ -47,7 +47,7 @@ class Deployments(SpringAdapter):
 
     def create(self, step: Step) -> Outcome:
         obj, client, app_id = step.obj, spring(step.obj.scope.account), azure_parent(step.obj.id)
-        service = fetch(client.services.get, azure_parent(app_id))
+        service = fetch_raw(client.services.get, azure_parent(app_id))
         if service is None:
             return refused(Failure("invalid", "ServiceNotFound", "the Spring service no longer exists"))
         source = {"type": "Jar", "relativePath": PLACEHOLDER, "runtimeVersion": "Java_17"}
@@ -122,11 +122,11 @@ class Deployments(SpringAdapter):
 
 
 def _fetch(obj: CloudObject) -> Json | None:
-    return fetch(spring(obj.scope.account).deployments.get, obj.id)
+    return fetch_raw(spring(obj.scope.account).deployments.get, obj.id)
 
 
 def _app_is_busy(deployment: CloudObject) -> bool:
-    app = fetch(spring(deployment.scope.account).apps.get, azure_parent(deployment.id))
+    app = fetch_raw(spring(deployment.scope.account).apps.get, azure_parent(deployment.id))
     return app is not None and state_of(app["properties"].get("provisioningState")) == "busy"
 
 

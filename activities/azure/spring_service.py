@@ -21,8 +21,8 @@ def spring(subscription: str) -> AppPlatformManagementClient:
     return client(AppPlatformManagementClient, subscription)
 
 
-def fetch(get: Callable[..., Any], id: str) -> Json | None:
-    """Return a resource's own JSON, since this SDK's models drop what they do not know."""
+def fetch_raw(get: Callable[..., Any], id: str) -> Json | None:
+    """Return a resource's JSON as it was sent, or None. This SDK's models drop what they do not know."""
     try:
         body: Json = get(*names(id), cls=lambda response, *_: json.loads(response.http_response.text()))
     except ResourceNotFoundError as exception:
@@ -54,7 +54,7 @@ class SpringAdapter(ArmAdapter):
 
 class Services(Adapter):
     def read(self, obj: CloudObject, query: Query) -> CloudObject:
-        body = fetch(spring(obj.scope.account).services.get, obj.id)
+        body = fetch_raw(spring(obj.scope.account).services.get, obj.id)
         if body is None:
             return obj.gone()
         return obj.but(

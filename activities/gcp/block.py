@@ -165,11 +165,8 @@ def _time(text: str) -> datetime:
 
 
 def to_object(body: Json, query: Query) -> CloudObject:
-    zone, window, description = (
-        body["zone"].rpartition("/")[2],
-        body["timeWindow"],
-        body.get("description", ""),
-    )
+    zone, description = body["zone"].rpartition("/")[2], body.get("description", "")
+    window = body["timeWindow"]
     machines, starts = body["specificSkuProperties"], _time(window["startTime"])
     length = timedelta(seconds=int(window.get("duration", {}).get("seconds", 0)))
     phase = _PHASES.get(body.get("status", {}).get("procurementStatus"), "pending")

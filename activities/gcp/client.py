@@ -54,7 +54,7 @@ def _session(_thread: int) -> AuthorizedSession:
 
 
 def beta(method: str, path: str, body: Json | None = None, **query: Any) -> Json:
-    """Call the beta API with plain JSON. Its SDK would cost 100 MB and two seconds, for three calls."""
+    """Call the beta API with plain JSON. Its SDK would cost 100 MB and two seconds, for a few calls."""
     return _send(method, f"{endpoint()}/compute/beta/{path}", body, query)
 
 

@@ -188,7 +188,7 @@ def _instance(step: Step) -> Json:
             for each in attrs.accelerators or []
         ],
         "network_interfaces": [nic],
-        "service_accounts": [account] if account["email"] else [],
+        "service_accounts": [account] if attrs.service_account else [],
         "scheduling": _scheduling(vm) | (_BOUND if attrs.bound else {}),
         "resource_policies": [attrs.policy] if attrs.policy else [],
         "reservation_affinity": affinity if attrs.reservation else None,
