@@ -79,3 +79,8 @@ class ResourceSpec(Spec):
 
 type Specs = Mapping[str, ResourceSpec]
 type Faults = Iterator[tuple[Path, str]]
+
+
+def shown_value(value: object) -> str:
+    """Write a manifest's value for a message, with `none`, `true` and `false` in lower case."""
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

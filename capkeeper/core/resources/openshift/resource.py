@@ -11,6 +11,7 @@ from capkeeper.core.model.attrs import AzureCluster
 from capkeeper.core.model.steps import Step, change, create, delete, wait
 from capkeeper.core.resources import Decision, Event, Health, Idle, Phase, Refused, Resource, StepEnded
 from capkeeper.core.resources.openshift.spec import DEFAULTS, ClusterSpec, Settings, version_numbers
+from capkeeper.core.resources.spec import shown_value
 
 KIND = "azure.openshift_cluster"
 CLIENT_ID, CLIENT_SECRET = "service_principal.client_id", "service_principal.client_secret"
@@ -108,7 +109,7 @@ class Cluster(Resource[ClusterSpec, Memory]):
         if version_numbers(self.spec.version) > version_numbers(actual.get("version")):
             unchanged.discard("version")
         faults = {
-            key: f"from {_shown(actual.get(key, self.accepted.get(key)))} to {_shown(value)}"
+            key: f"from {shown_value(actual.get(key, self.accepted.get(key)))} to {shown_value(value)}"
             for key, value in wanted.items()
             if key not in (*MUTABLE, *unchanged) and not same(value, actual.get(key))
         }
@@ -166,7 +167,3 @@ class Cluster(Resource[ClusterSpec, Memory]):
 
 def _remembered(settings: Settings) -> Settings:
     return {key: settings.get(key) for key in REMEMBERED}
-
-
-def _shown(value: Any) -> str:
-    return "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
+from capkeeper.core.resources.spec import shown_value
 from capkeeper.core.spec.fields import format_time
 from capkeeper.core.spec.problems import Path, Problem
 from capkeeper.core.stack.requests import Request
@@ -12,6 +13,7 @@ from capkeeper.core.state.record import Record, Revision
 
 MOST_PARTS = 12
 LONGEST_VALUE = 60
+_UNCHANGED = "applied again, with no change to the manifest"
 _ASKED = {
     "destroy": "release everything",
     "forget": "end the stack and leave everything in the clouds",
@@ -20,7 +22,7 @@ _ASKED = {
 
 
 def summary(request: Request, before: Revision | None, record: Record) -> str:
-    """`before` is the latest living revision as it was before the request."""
+    """Describe a request. `before` is the latest living revision as it was before that."""
     after = record.proposal or record.current
     flags = [flag for flag in ("adopt", "force") if getattr(request, flag)]
     if request.action == "apply" and after:
@@ -43,16 +45,16 @@ def _applied(before: Revision | None, after: Revision) -> str:
         until = f", until {_expiry(after)}" if after.expires else ""
         return f"created with {listed(list(_resources(manifest, set()))) or 'no resources'}{until}"
     if before.number == after.number:
-        return "applied again, with no change to the manifest"
+        return _UNCHANGED
     old = before.as_written
     parts = [f"added {each}" for each in _resources(manifest, set(old.resources))]
     parts += [f"removed {each}" for each in _resources(old, set(manifest.resources))]
-    told = {"resources": old.resources.keys() ^ manifest.resources.keys()}
-    was, now = (each.model_dump(mode="json", exclude=told) for each in (old, manifest))
+    added_or_removed = {"resources": old.resources.keys() ^ manifest.resources.keys()}
+    was, now = (each.model_dump(mode="json", exclude=added_or_removed) for each in (old, manifest))
     parts += _differences(was, now, ())
     if before.expires != after.expires:
         parts.append(f"the expiry from {_expiry(before)} to {_expiry(after)}")
-    return listed(parts, "; ") or "applied again, with no change to the manifest"
+    return listed(parts, "; ") or _UNCHANGED
 
 
 def _resources(manifest: Manifest, but_not: set[str]) -> Iterator[str]:
@@ -88,10 +90,7 @@ def _value(value: Any) -> str | None:
     """Write a value that is short enough to read in a sentence."""
     if isinstance(value, dict) or (value and _is_table(value)):
         return None
-    if isinstance(value, list):
-        text = f"[{', '.join(map(str, value))}]"
-    else:
-        text = "none" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    text = f"[{', '.join(map(str, value))}]" if isinstance(value, list) else shown_value(value)
     return (text or "''") if len(text) <= LONGEST_VALUE else None
 
 
