@@ -38,7 +38,7 @@ _SET_BY_A_BLOCK = dict.fromkeys(
 )
 
 
-def _fits(user_data: str) -> str:
+def _within_size_limit(user_data: str) -> str:
     if len(user_data.encode()) > MAX_USER_DATA:
         raise ValueError(f"AWS takes at most {MAX_USER_DATA:,} bytes of user data")
     return user_data
@@ -51,7 +51,7 @@ class LaunchTemplateSpec(WithRole, ResourceSpec):
     capacity: Annotated[Name, refers_to("capacity", "capacity_block")]
     region: AwsRegion | None = None
     image: Annotated[str, text(_IMAGE, "an image like ami-0123456789abcdef0")] | None = None
-    user_data: Annotated[str, AfterValidator(_fits)] | None = None
+    user_data: Annotated[str, AfterValidator(_within_size_limit)] | None = None
     reserved_only: bool = False
     data: FreeForm = {}
 
@@ -124,10 +124,8 @@ class LaunchTemplateSpec(WithRole, ResourceSpec):
     def fits(self, block: CloudObject) -> bool:
         """Tell whether the template could launch into a block."""
         zone = self.placement.get("AvailabilityZone", block.zone)
-        here = self.region in (None, block.region) and Scope.aws(self.role).account in (
-            "",
-            block.scope.account,
-        )
+        account = Scope.aws(self.role).account
+        here = self.region in (None, block.region) and account in ("", block.scope.account)
         return block.cloud == "aws" and here and zone == block.zone
 
     def launch_data(self, launch: Launch) -> Json:

@@ -96,7 +96,7 @@ def prospects(view: BlockView) -> dict[str, Prospect]:
 def best(view: BlockView, found: Mapping[str, Prospect]) -> CloudObject | None:
     offers = [prospect.offer for prospect in found.values() if prospect.offer]
     cheapest = view.spec.prefer == "cheapest"
-    return min(offers, key=lambda offer: Block.of(offer).fee or 0 if cheapest else 0, default=None)
+    return min(offers, key=lambda offer: (Block.of(offer).fee or 0) if cheapest else 0, default=None)
 
 
 def _prospect(view: BlockView, source: BlockSource, search: Search, found: Matches | None) -> Prospect:
@@ -147,10 +147,8 @@ def _completed(view: BlockView, source: BlockSource, search: Search, offer: Clou
             held=offer.held, terms=Terms(resizable=False, cancellable=False, starts=starts, ends=ends)
         )
         return block.with_attrs(Block(phase="scheduled", fee=fee, offering=quoted.offering))
-    block, fees = (
-        search.like.but(terms=search.like.terms.but(ends=ends)),
-        total([Block.of(search.like).fee, fee]),
-    )
+    block = search.like.but(terms=search.like.terms.but(ends=ends))
+    fees = total([Block.of(search.like).fee, fee])
     return block.with_attrs(Block(fee=fees, offering=quoted.offering, claim=Block.of(new).claim))
 
 

@@ -24,10 +24,10 @@ def purchase(offer: CloudObject, extends: CloudObject | None) -> str:
 
 def hunt(view: BlockView, found: Mapping[str, offers.Prospect]) -> str:
     assert view.memory.hunt_until
-    now = next(each.error.message for each in found.values() if each.error and not each.hopeless)
+    reason = next(each.error.message for each in found.values() if each.error and not each.hopeless)
     return (
         f"hunt until {format_time(view.memory.hunt_until)}, and buy the first offer that fits for up to "
-        f"{dollars(view.spec.max_total)}; {_FINAL} (for now, {now})"
+        f"{dollars(view.spec.max_total)}; {_FINAL} (for now, {reason})"
     )
 
 
@@ -44,9 +44,9 @@ def status(view: BlockView, base: ResourceStatus) -> ResourceStatus:
     if block is None:
         return base
     base.block = BlockStatus.of(block, view.phase(block))
-    base.outputs = {"block_id": block.id} | (
-        {"reservation_name": n} if (n := Block.of(block).reservation) else {}
-    )
+    base.outputs = {"block_id": block.id}
+    if reservation := Block.of(block).reservation:
+        base.outputs |= {"reservation_name": reservation}
     if view.phase(block) == "active":
         weight, cost = view.weight(block), hourly(block)
         base.held, base.used = block.held * weight, block.used * weight
@@ -74,8 +74,8 @@ def _state(view: BlockView, base: ResourceStatus) -> State:
 def _why_waiting(view: BlockView) -> Error | None:
     searches = offers.wanted_searches(view) if view.seeking else {}
     errors = (
-        view.memory.errors[key].about(offers.describe(each[1]))
-        for key, each in searches.items()
+        view.memory.errors[key].about(offers.describe(search))
+        for key, (_, search) in searches.items()
         if key in view.memory.errors
     )
     return next(errors, None)

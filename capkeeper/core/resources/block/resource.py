@@ -13,7 +13,8 @@ from capkeeper.core.resources.block.view import BlockView, Memory, dates, hourly
 from capkeeper.core.resources.limits import Limits
 from capkeeper.core.spec.fields import format_duration
 
-POLLS = timedelta(seconds=2), timedelta(minutes=5)
+SHORTEST_POLL = timedelta(seconds=2)
+LONGEST_POLL = timedelta(minutes=5)
 _OVERDUE = Error(
     kind="conflict",
     code="PaymentOverdue",
@@ -36,7 +37,11 @@ class CapacityBlock(BlockView):
     def searches(self) -> dict[str, Search]:
         due = hunt.search_due(self) or (self.seeking and "apply" in self.ctx.reasons)
         wanted = offers.wanted_searches(self) if due else {}
-        return {key: each[1] for key, each in wanted.items() if not offers.off_sale(self, *each)}
+        return {
+            key: search
+            for key, (source, search) in wanted.items()
+            if not offers.off_sale(self, source, search)
+        }
 
     def decide(self, phase: Phase) -> Decision[Memory]:
         if phase == "acquire":
@@ -65,9 +70,8 @@ class CapacityBlock(BlockView):
         return [self._future_purchase(found)] if hunts else []
 
     def _future_purchase(self, found: Mapping[str, offers.Prospect]) -> Step:
-        search = next(
-            each[1] for key, each in offers.wanted_searches(self).items() if not found[key].hopeless
-        )
+        wanted = offers.wanted_searches(self)
+        search = next(search for key, (_, search) in wanted.items() if not found[key].hopeless)
         terms = Terms(starts=search.earliest, ends=search.earliest + search.length)
         block = search.like.but(terms=terms).with_attrs(Block(phase="scheduled"))
         return create(block, report.hunt(self, found), once=True)
@@ -128,7 +132,7 @@ class CapacityBlock(BlockView):
         """Yield when to search again, and when the cloud is next expected to change the block."""
         memory, now = self.memory, self.ctx.now
         if self.seeking and not memory.failure and not self.state.open:
-            yield memory.next_try or now + POLLS[0]
+            yield memory.next_try or now + SHORTEST_POLL
         if memory.hold_until and memory.hold_until > now and not self.block:
             yield memory.hold_until
         for block in (obj for obj in self.blocks() if self.phase(obj) not in ("failed", "ended")):
@@ -137,7 +141,8 @@ class CapacityBlock(BlockView):
             if self.awaits_payment and not self.overdue:
                 expected = min(memory.bought_at or now, now)
             # What is late is looked at less often the later it is.
-            yield expected if expected > now else now + min(max((now - expected) / 5, POLLS[0]), POLLS[1])
+            pause = min(max((now - expected) / 5, SHORTEST_POLL), LONGEST_POLL)
+            yield expected if expected > now else now + pause
 
     def timeline(self, until: datetime, limits: Limits) -> Timeline:
         if (block := self.owed) is None or self.phase(block) == "ended":

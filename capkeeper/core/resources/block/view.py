@@ -160,12 +160,8 @@ class BlockView(Resource[BlockSpec, Memory]):
         """Find the source that lists a block's place, size and platform."""
         for source in self.spec.sources if self.has_spec else []:
             like = source.block(self.ctx.stack, self.name, block.zone, 0)
-            same = (like.scope.without_role, like.size, Block.of(like).platform) == (
-                block.scope.without_role,
-                block.size,
-                Block.of(block).platform,
-            )
-            if same and block.zone in source.zones:
+            same_place = like.scope.without_role == block.scope.without_role and block.zone in source.zones
+            if same_place and like.size == block.size and Block.of(like).platform == Block.of(block).platform:
                 return source
         return None
 

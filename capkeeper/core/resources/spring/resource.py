@@ -33,7 +33,7 @@ class SpringDeployment(Resource[SpringDeploymentSpec, Memory]):
         return Decision(self._release() if phase == "release" else [])
 
     def _check_service(self) -> None:
-        spec, service = self.spec, self._anywhere(self.spec.service_object)
+        spec, service = self.spec, self._find_in_stack(self.spec.service_object)
         if service is None:
             message = f"there is no Spring service {spec.service} in resource group {spec.resource_group}"
             raise Refused("ServiceNotFound", message)
@@ -48,7 +48,7 @@ class SpringDeployment(Resource[SpringDeploymentSpec, Memory]):
             raise Refused("WrongTier", message)
 
     def _create(self) -> list[Step]:
-        named, app = self.spec.app_object, self._anywhere(self.spec.app_object)
+        named, app = self.spec.app_object, self._find_in_stack(self.spec.app_object)
         if (old := self._unwanted(DEPLOYMENT)) and self.spec.disruption != "replace":
             message = f"this replaces {_title(old[0])}, and its jar is lost; set 'disruption: replace'"
             raise Refused("NeedsDisruption", message)
@@ -59,7 +59,7 @@ class SpringDeployment(Resource[SpringDeploymentSpec, Memory]):
         if app and app.state == "busy":
             return [wait(app)]
         # Beside an active deployment it starts inactive, and takes over only once it has succeeded.
-        alone = not self._rival() and not any(map(_active, self._deployments_of(named)))
+        alone = not self._another_is_to_be_active() and not any(map(_active, self._deployments_of(named)))
         new = self.spec.deployment_object.with_attrs(Settings(active=alone and self.spec.active is not False))
         disruption = "replace" if old else None
         return [create(new, f"create {_title(new)}", disruption=disruption, vet=_has_secret(new))]
@@ -78,14 +78,14 @@ class SpringDeployment(Resource[SpringDeploymentSpec, Memory]):
 
     def _should_be_active(self) -> bool | None:
         """Tell whether the deployment should be active. None leaves it as it is."""
-        if self._rival():
+        if self._another_is_to_be_active():
             return None  # Activating the other deployment switches traffic with no gap.
         if self.spec.active is not None:
             return self.spec.active
         replaced = (obj for obj in self._unwanted(DEPLOYMENT) if _inside(obj, self.spec.app_object))
         return any(map(_active, replaced)) or None
 
-    def _rival(self) -> bool:
+    def _another_is_to_be_active(self) -> bool:
         return any(each.name != self.name for each in self._to_be_active(self.spec.deployment_object))
 
     def _to_be_active(self, deployment: CloudObject) -> list["SpringDeployment"]:
@@ -121,7 +121,7 @@ class SpringDeployment(Resource[SpringDeploymentSpec, Memory]):
     def _deployments_of(self, app: CloudObject) -> list[CloudObject]:
         return [obj for obj in self.ctx.objects(DEPLOYMENT) if _inside(obj, app)]
 
-    def _anywhere(self, like: CloudObject) -> CloudObject | None:
+    def _find_in_stack(self, like: CloudObject) -> CloudObject | None:
         return next((obj for obj in self.ctx.objects(like.kind) if obj.key == like.key), None)
 
     def update(self, event: Event) -> Decision[Memory]:

@@ -142,10 +142,8 @@ class AwsSource(WithRole, BaseSource):
     def share(self, stack: str, resource: str) -> CloudObject | None:
         if not self.share_with:
             return None
-        id, attrs = (
-            f"{self.region}/{cloud_name(stack, resource, 'share')}",
-            AwsShare(principals=self.share_with),
-        )
+        id = f"{self.region}/{cloud_name(stack, resource, 'share')}"
+        attrs = AwsShare(principals=self.share_with)
         return CloudObject(
             kind="aws.share", id=id, scope=self.places()[0], region=self.region, tags={}, attrs=attrs
         )
@@ -233,8 +231,8 @@ class AwsProvider(Provider):
 
     def create(self, container: CloudObject) -> Step:
         """Make a share empty, so that a principal which is refused fails a step of its own."""
-        shares = isinstance(container.attrs, AwsShare)
-        return create(container.but(attrs=AwsShare()) if shares else container)
+        is_share = isinstance(container.attrs, AwsShare)
+        return create(container.but(attrs=AwsShare()) if is_share else container)
 
     def lets_go(self, container: CloudObject, wanted: Collection[CloudObject]) -> bool:
         """Stop sharing at once, unless the whole region has left the manifest and awaits its successor."""

@@ -155,7 +155,8 @@ class GcpProvider(Provider):
 
     def differences(self, found: CloudObject, wanted: CloudObject) -> dict[str, tuple[Any, Any]]:
         """Let a policy or sharing that the reservation came with stand in for the source's, or for none."""
-        has, asks, lacks = GcpReservation.of(found), GcpReservation.of(wanted), dict[str, tuple[Any, Any]]()
+        has, asks = GcpReservation.of(found), GcpReservation.of(wanted)
+        lacks: dict[str, tuple[Any, Any]] = {}
         lacks |= {"placement": (None, "a policy")} if asks.policy and not has.policy else {}
         lacks |= {"share_with": (None, "some projects")} if asks.shared_with and not has.shared_with else {}
         return super().differences(found, wanted) | lacks
