@@ -50,7 +50,7 @@ def stance(record: Record, keys: list[str]) -> Stance:
 
 
 def with_mark_judged(obj: CloudObject, marker: Stance, *, adopting: bool) -> CloudObject:
-    """Void a forgotten stack's mark. Of another hub's that cannot come off, only --adopt can say so."""
+    """Void a forgotten stack's mark. Another hub's mark that cannot come off is voided only by --adopt."""
     assert obj.mark
     vouched = adopting and obj.tags is None and obj.mark.owner not in marker.owners
     void = obj.mark.owner in marker.forgotten or vouched

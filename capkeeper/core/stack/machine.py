@@ -25,7 +25,8 @@ CLOCK_SKEW = timedelta(minutes=1)
 PAUSE_AFTER_CRASH = timedelta(seconds=5)
 PAUSE_AFTER_REPEATED_CRASH = timedelta(minutes=15)
 _PRE_EMPTING = {"destroy", "forget", "cancel", "renew"}
-_SETS = {"apply": "goal", "destroy": "goal", "forget": "goal", "renew": "lease"}
+_TOPICS = {"apply": "goal", "destroy": "goal", "forget": "goal", "renew": "lease"}
+"""A request is dropped if one that was sent later, on the same topic, has been taken."""
 
 
 class Assignment(Payload):
@@ -97,13 +98,13 @@ class Stack:
 
     def submit(self, request: Request) -> Reply:
         record = self.record
-        self._tell_time(request.now)
-        seen, nonce = digest(request.id, length=16), digest(request.nonce, length=12)
+        self._advance_clock(request.now)
+        request_id, nonce = digest(request.id, length=16), digest(request.nonce, length=12)
         if request.nonce and nonce in record.nonces:
             return Reply(status=self.status())
-        if request.id and seen in record.request_ids:
+        if request.id and request_id in record.request_ids:
             return Reply(dropped="repeated")
-        topic = _SETS.get(request.action)
+        topic = _TOPICS.get(request.action)
         if topic and request.sent and request.sent < record.sent.get(topic, request.sent):
             return Reply(dropped="overtaken")
         assert request.now
@@ -120,7 +121,7 @@ class Stack:
             # A sender's clock that is far ahead must not make later events look outdated.
             record.sent[topic] = min(request.sent, record.now + CLOCK_SKEW)
         if request.id:
-            record.request_ids = [*record.request_ids, seen][-REQUEST_IDS_KEPT:]
+            record.request_ids = [*record.request_ids, request_id][-REQUEST_IDS_KEPT:]
         if request.action not in ("check", "event"):
             record.nonces = [*record.nonces, nonce][-NONCES_KEPT:]
         if request.action == "apply":
@@ -138,10 +139,10 @@ class Stack:
         if at != record.alarm and not swept:
             return  # A timer cannot be cancelled, so one that was replaced still fires.
         record.alarm = None
-        self._tell_time(at)
+        self._advance_clock(at)
         if record.run is None and record.due and record.due <= record.now:
             self._queue("due")
-        self._look_ahead()
+        self._warn_and_set_alarm()
 
     def checkpoint(self, checkpoint: Checkpoint) -> bool:
         """Store a run's progress, and return whether the run should go on."""
@@ -150,14 +151,14 @@ class Stack:
             return False
         # Compare times first: after a crash, a run sends the same numbers again, with later times.
         if record.run.checkpoint is None or (checkpoint.now, checkpoint.number) >= record.run.checkpoint:
-            self._absorb(record.run, checkpoint)
+            self._store(record.run, checkpoint)
         return not (record.proposal or _PRE_EMPTING & set(record.queued))
 
     def finish(self, checkpoint: Checkpoint) -> None:
         record, run = self.record, self.record.run
         if run is None or run.instance != checkpoint.run:
             return
-        self._absorb(run, checkpoint)
+        self._store(run, checkpoint)
         record.run = None
         if checkpoint.crash or checkpoint.abandoned:
             self._doubt_open_steps()
@@ -178,10 +179,10 @@ class Stack:
                 record.refusal = None  # The stack has expired, so the refusal no longer applies.
         if checkpoint.pre_empted:
             record.owed = [reason for reason in run.reasons if reason in ("apply", "cancel")]
-        self._log(run, checkpoint.crash)
+        self._log_run(run, checkpoint.crash)
         if record.queued:
             self._start()
-        self._look_ahead()
+        self._warn_and_set_alarm()
 
     def _doubt_open_steps(self) -> None:
         """Note that any open step may have been sent since its run last reported."""
@@ -213,9 +214,9 @@ class Stack:
         if record.crashes > 1 and record.proposal and record.proposal.number == run.revision:
             record.proposal, record.refusal = None, Refusal(revision=record.proposal, errors={"": crash})
 
-    def _absorb(self, run: Run, checkpoint: Checkpoint) -> None:
+    def _store(self, run: Run, checkpoint: Checkpoint) -> None:
         record = self.record
-        self._tell_time(checkpoint.now)
+        self._advance_clock(checkpoint.now)
         run.writes, run.checkpoint = max(run.writes, checkpoint.writes), (checkpoint.now, checkpoint.number)
         if checkpoint.state:
             retired = record.state.retired
@@ -239,7 +240,7 @@ class Stack:
         record.state.retire(record.current, accepted)
         record.current = accepted
 
-    def _log(self, run: Run, crash: Error | None) -> None:
+    def _log_run(self, run: Run, crash: Error | None) -> None:
         record = self.record
         # Keep only the latest check that wrote nothing, so that checks never push out the history.
         record.runs = [*(earlier for earlier in record.runs if not earlier.routine), run][-RUNS_KEPT:]
@@ -271,19 +272,19 @@ class Stack:
         record.run = Run(id=id, instance=instance, reasons=reasons, revision=record.revision, started=now)
         self.effects.start = instance, Assignment.of(record, reasons, record.proposal)
 
-    def _look_ahead(self) -> None:
+    def _warn_and_set_alarm(self) -> None:
         """Warn of a near expiry, and set a timer for the next run or warning, whichever is first."""
-        record, lease = self.record, self.record.current
+        record, current = self.record, self.record.current
         times = [record.due] if record.due and record.run is None else []
-        if lease and lease.expires and not lease.ended(record.now):
-            warn_at = lease.expires - notices.expiry_warning(lease.manifest.ttl)
+        if current and current.expires and not current.ended(record.now):
+            warn_at = current.expires - notices.expiry_warning(current.manifest.ttl)
             if warn_at <= record.now:
-                self.effects.notices += notices.of_expiry(record, self.status(), lease.expires)
+                self.effects.notices += notices.of_expiry(record, self.status(), current.expires)
             else:
                 times.append(warn_at)
         if times and (record.alarm is None or min(times) < record.alarm):
             record.alarm = self.effects.alarm = min(times)
 
-    def _tell_time(self, now: datetime | None) -> None:
+    def _advance_clock(self, now: datetime | None) -> None:
         assert now
         self.record.now = max(self.record.now, now.astimezone(UTC))

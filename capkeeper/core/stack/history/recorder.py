@@ -33,7 +33,7 @@ class Recorder:
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._older = record.journal is None and record.revision > 0
+        self._predates_history = record.journal is None and record.revision > 0
         self._revision = record.living[-1].but() if record.living else None
         self._resources, self._run, self._nonces = dict(record.state.resources), record.run, record.nonces
 
@@ -42,12 +42,12 @@ class Recorder:
         record, run = self._record, self._run
         if not record.revision:
             return []
-        if self._older and not request and not run and record.run:
+        if self._predates_history and not request and not run and record.run:
             return []  # An overdue timer has the time that it was set for. The run will bring the true one.
         journal = record.journal.but() if record.journal else self._first_journal(status)
         writer = _Writer(record, journal)
         writer.turn_pages(record.current.manifest.tags if record.current else journal.tags)
-        if self._older:
+        if self._predates_history:
             writer.tell([News("upgrade", UPGRADE)])
             writer.addition().upgraded = record.now
         if request and self._is_news(request):
@@ -64,7 +64,7 @@ class Recorder:
                 writer.tell(changes.own_changes(journal, record, status, applied=applied))
                 writer.tell(changes.outcome(journal, record, status))
             # The meter follows each checkpoint. To save messages, it is written only when the run ends.
-            writer.measure(status, write=self._older or not (run and run is record.run))
+            writer.measure(status, write=self._predates_history or not (run and run is record.run))
         record.journal = journal
         return list(writer.additions.values())
 
@@ -75,7 +75,7 @@ class Recorder:
     def _first_journal(self, status: StackStatus) -> Journal:
         record = self._record
         journal = Journal(meter=Meter(time=record.now))
-        if self._older and record.current:
+        if self._predates_history and record.current:
             held = self._resources.items()
             journal.resources = {n: changes.observed(state, status.resources.get(n)) for n, state in held}
             journal.tags, journal.outcome = record.current.manifest.tags, changes.outcome_of(status)
@@ -140,10 +140,8 @@ class _Writer:
         if meter.rates:
             self._write_meter(metering.advanced(meter, time, ()))
         journal.page, journal.size = journal.page + 1, 0
-        journal.meter, journal.tags = (
-            Meter(time=time, rates=meter.rates),
-            journal.tags if tags is None else tags,
-        )
+        journal.meter = Meter(time=time, rates=meter.rates)
+        journal.tags = journal.tags if tags is None else tags
         if meter.rates:
             self._write_meter()
         if journal.levels:  # The page that has them may be discarded before they next change.
