@@ -90,9 +90,8 @@ def _simulate(scope: Scope, caller: str, permissions: list[Permission]) -> list[
             raise
         detail = f"The policy simulator could not be asked: {failure}"
         refused = isinstance(exception, ClientError) and failure.error.kind == "denied"
-        return [Simulated(Grant(ok=None, detail=detail, fix=_LET_IT_SIMULATE if refused else ""))] * len(
-            subjects
-        )
+        unknown = Grant(ok=None, detail=detail, fix=_LET_IT_SIMULATE if refused else "")
+        return [Simulated(unknown)] * len(subjects)
     return [results[subject][each.name] for subject, each in zip(subjects, permissions, strict=True)]
 
 
@@ -135,7 +134,7 @@ def _subject(scope: Scope, caller: str, permission: Permission) -> Subject:
     like = permission.like
     keys: dict[str, tuple[str, ...]] = {"aws:RequestedRegion": (scope.region,)}
     if permission.name.startswith("ssm:"):
-        return Subject(_parameter(permission.on, partition, scope.region, account), tuple(keys.items()))
+        return Subject(_parameter_arn(permission.on, partition, scope.region, account), tuple(keys.items()))
     if like is None or ":Describe" in permission.name or permission.name.startswith("ram:Get"):
         return Subject("*", tuple(keys.items()))
     tags = dry_runs.tags(permission)
@@ -153,10 +152,9 @@ def _subject(scope: Scope, caller: str, permission: Permission) -> Subject:
     return Subject(f"arn:{partition}:{arn}", tuple(keys.items()))
 
 
-def _parameter(name: str, partition: str, region: str, account: str) -> str:
+def _parameter_arn(name: str, partition: str, region: str, account: str) -> str:
     if name.startswith("arn:"):
         return name
     path = name.partition(":")[0].removeprefix("/")  # A version or a label may follow a colon.
-    return (
-        f"arn:{partition}:ssm:{region}:{'' if path.startswith('aws/service/') else account}:parameter/{path}"
-    )
+    owner = "" if path.startswith("aws/service/") else account
+    return f"arn:{partition}:ssm:{region}:{owner}:parameter/{path}"
