@@ -24,6 +24,7 @@ def script(write):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
+        ("echo ran", "it must begin with a line such as #!/bin/sh"),
         ("\n#!/bin/sh", "must begin with"),
         ("#!/bin/sh\r", "ends as on Windows"),
         ("#!/usr/bin/env sh\r", "ends as on Windows"),
@@ -32,8 +33,9 @@ def script(write):
     ],
 )
 def test_a_script_that_cannot_start_is_refused(script, line, message):
-    with pytest.raises(Stop, match=message):
+    with pytest.raises(Stop, match=message) as refusal:
         child.check(script(line))
+    assert refusal.value.status == 2
 
 
 @pytest.mark.parametrize("line", ["#! /bin/sh -e", "#!/usr/bin/env sh", "#!/usr/bin/env -S sh -e"])

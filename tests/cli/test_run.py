@@ -144,13 +144,6 @@ def test_bad_input_opens_nothing(capkeeper, built_in, manifest, pipe_in, state, 
     assert not state.exists()
 
 
-def test_a_script_that_cannot_start_buys_nothing(capkeeper, built_in, manifest, write, state):
-    (script := write("echo ran\n", "job.sh")).chmod(0o755)
-    result = capkeeper("run", manifest(), *built_in.flags, "--", script)
-    assert (result.status, state.exists()) == (2, False)
-    assert "it must begin with a line such as #!/bin/sh" in result.err
-
-
 def test_overrides_change_nothing_else_and_keep_the_lines_of_the_file(examples, write):
     tagged = write("stack: a\nexpires: 2099-01-01T00:00Z\ntags: {v: 1.10, q: '7', on: True}\nresources: {}")
     for path in [tagged, *examples.glob("*.yaml")]:

@@ -79,13 +79,6 @@ def test_a_stockout_rolls_back_and_exits_1_and_refused_growth_exits_3(capkeeper,
 
 
 @pytest.mark.slow
-def test_status_reads_the_clouds_afresh(capkeeper, clouds, manifest):
-    applied = capkeeper("apply", manifest(), *clouds.flags, "--json").json
-    clouds.set_usage(applied["resources"]["web"]["holdings"][0]["id"], 1)
-    assert "4 wanted, 4 held, 1 used" in capkeeper("status", manifest(), *clouds.flags).out
-
-
-@pytest.mark.slow
 def test_with_the_state_lost_apply_buys_nothing_and_adopt_releases_all(capkeeper, clouds, manifest, state):
     capkeeper("apply", manifest(), *clouds.flags)
     writes = clouds.writes()

@@ -149,8 +149,11 @@ def test_a_purchase_in_doubt_is_shown_with_its_cost(capkeeper, built_in, write, 
     assert "6 in doubt" in capkeeper("status", *built_in.flags).out
 
 
-def test_use_that_is_not_known_is_not_shown_as_a_number(capkeeper, built_in, write, monkeypatch):
-    applied = capkeeper("apply", write(stack(capacity(4, source("azure", 2)))), *built_in.flags, "--json")
+def test_status_reads_use_afresh_and_shows_no_number_for_what_is_not_known(
+    capkeeper, built_in, write, monkeypatch
+):
+    file = write(stack(capacity(4, source("azure", 2))))
+    applied = capkeeper("apply", file, *built_in.flags, "--json")
     unread, read = (holding["id"] for holding in applied.json["resources"]["web"]["holdings"])
     hide_use(unread, monkeypatch)
 
@@ -160,7 +163,7 @@ def test_use_that_is_not_known_is_not_shown_as_a_number(capkeeper, built_in, wri
     assert re.search(r"ready +4 +4 +unknown", capkeeper("status", *built_in.flags).out)
 
     built_in.open().set_usage(read, 1)
-    assert "4 held, at least 1 used" in capkeeper("status", "shop", *built_in.flags).out
+    assert "4 held, at least 1 used" in capkeeper("status", file, *built_in.flags).out
 
 
 @pytest.fixture

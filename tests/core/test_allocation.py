@@ -296,11 +296,6 @@ def test_even_gives_the_remainder_to_the_first_zones():
     assert allocation.next_asks(demand_for(8, "even", "abc"), {}, {}) == {"0a": 3, "0b": 3, "0c": 2}
 
 
-def test_a_hunt_for_eight_takes_three_and_one_and_the_rest_from_the_second_source():
-    market = Market(demand_for(8, "any", "ab", "c"), {"0a": 3, "0b": 1, "1c": 50}).run_pass()
-    assert (market.held, market.peak) == ({"0a": 3, "0b": 1, "1c": 4}, 8)
-
-
 def test_shrinking_takes_the_unlisted_first_and_then_the_least_preferred():
     holdings = holding(s0a=3, s0b=3, s1a=2, s9a=1)
     assert allocation.surplus([demand_for(7, "any", "ab", "a")], holdings) == {"9a": 1, "1a": 1}

@@ -78,14 +78,18 @@ def test_a_missing_credential_says_what_to_set(monkeypatch, cloud, setting, chai
 
 
 @pytest.mark.parametrize("cloud", ["aws", "gcp"])
-def test_federation_that_is_half_set_up_is_denied_and_names_the_setting(federate, monkeypatch, cloud):
+def test_federation_that_is_half_set_up_is_denied_and_names_the_setting(
+    federate, monkeypatch, cloud_server, cloud
+):
     federate()
+    cloud_server.sandbox = Sandbox()
     monkeypatch.delenv("CAPKEEPER_FEDERATION_AUDIENCE")
 
     error = observe(None, query(cloud))["error"]
 
     assert error["kind"] == "denied"
     assert "CAPKEEPER_FEDERATION_AUDIENCE is not set" in error["message"]
+    assert cloud_server.sandbox.calls() == []
 
 
 @pytest.mark.slow

@@ -79,14 +79,6 @@ def test_google_exchanges_the_token_at_the_provider(sandbox, monkeypatch, prefix
 
 
 @pytest.mark.parametrize(("use", "error"), [(aws_key, TokenRetrievalError), (google_token, RefreshError)])
-def test_federation_without_an_audience_names_the_setting(sandbox, monkeypatch, use, error):
-    monkeypatch.delenv("CAPKEEPER_FEDERATION_AUDIENCE")
-    with pytest.raises(error, match="CAPKEEPER_FEDERATION_AUDIENCE is not set"):
-        use()
-    assert operations(sandbox) == []
-
-
-@pytest.mark.parametrize(("use", "error"), [(aws_key, TokenRetrievalError), (google_token, RefreshError)])
 def test_a_refused_identity_is_the_clouds_own_credential_error(sandbox, use, error):
     sandbox.inject("denied", operation="managedIdentity.getToken")
     with pytest.raises(error, match="no token for api://capkeeper"):

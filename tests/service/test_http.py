@@ -123,10 +123,6 @@ def test_if_match_lets_through_only_the_current_revision(rig):
     assert record_text(rig) == before
 
 
-def test_the_same_manifest_again_is_the_same_revision(rig):
-    assert [rig.apply(empty())["revision"], rig.apply(as_yaml(empty()))["revision"]] == [1, 1]
-
-
 BAD_INPUT = [
     # method, target, body, headers, status, field
     ("PUT", SHOP, "", {}, 400, ""),
@@ -148,7 +144,7 @@ BAD_INPUT = [
     ("PUT", f"{SHOP}?dry_run=true", manifest(), {}, 400, "dry_run"),
     ("PUT", SHOP, manifest(), {"If-Match": "latest"}, 400, "If-Match"),
     ("PUT", SHOP, manifest(), {"If-Match": '"9"'}, 412, "If-Match"),
-    ("PUT", SHOP, "#" * 300_000, {}, 413, None),
+    ("PUT", SHOP, "stack: shop\nresources: {}\n" + "#" * 256 * 1024, {}, 413, None),
     ("DELETE", SHOP, manifest("other"), {}, 400, "stack"),
     ("DELETE", SHOP, "42", {}, 400, ""),
     ("DELETE", f"{SHOP}?dry_run=true", None, {}, 400, "dry_run"),

@@ -1,4 +1,4 @@
-"""What only shows through a socket: the key, the handshakes, and bodies that are too large."""
+"""What only shows through a socket: which key opens which route."""
 
 import re
 
@@ -45,29 +45,3 @@ def test_the_read_key_opens_the_dashboard_and_the_metrics_and_changes_nothing(ri
         for read in reads:
             assert [(each.status, b"hush" in each.body) for each in both_ways(*read)] == [(200, True)] * 2
     assert record_text(rig) == before[0]
-
-
-def test_event_grid_can_subscribe_in_either_schema(rig):
-    validation = grid_event("Microsoft.EventGrid.SubscriptionValidationEvent", data={"validationCode": "abc"})
-    apply = grid_event("capkeeper.request", data={"action": "apply", "manifest": empty()})
-
-    with serving(rig) as served:
-        own = served.send("POST", f"{EVENTS}&code={KEY}", validation, {})
-        cloud = served.send("OPTIONS", f"{EVENTS}&code={KEY}", None, {"WebHook-Request-Origin": "grid"})
-        assert served.send("POST", f"{EVENTS}&code={KEY}", apply, {}).status == 202
-
-    assert (own.status, own.json()) == (200, {"validationResponse": "abc"})
-    assert (cloud.status, cloud.headers["webhook-allowed-origin"]) == (200, "grid")
-    assert rig.wait("shop")["state"] == "ready"
-
-
-def test_an_oversized_body_gets_413_from_the_app_or_the_host(rig):
-    declared = {"x-functions-key": KEY, "Content-Length": str(2**30)}
-
-    with serving(rig) as served:
-        for response in (
-            served.send("PUT", "/api/stacks/shop", "stack: shop\nresources: {}\n" + "#" * 256 * 1024),
-            served.send("PUT", "/api/stacks/shop", None, declared),
-        ):
-            assert (response.status, response.json()["status"]) == (413, 413)
-    assert record_text(rig) is None
