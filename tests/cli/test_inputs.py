@@ -46,7 +46,7 @@ def test_validate_names_the_stack_of_a_good_manifest(capkeeper, examples):
     assert capkeeper("validate", file) == (0, f"{file} is valid: the stack shop, with 3 resources.\n", "")
 
 
-def test_the_schema_describes_the_manifest(capkeeper):
+def test_the_schema_requires_a_stack_and_its_resources(capkeeper):
     assert capkeeper("schema").json["required"] == ["stack", "resources"]
 
 

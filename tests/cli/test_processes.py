@@ -111,7 +111,7 @@ def test_serve_killed_in_mid_purchase_finishes_it_when_started_again(
     assert clouds.held() == []
 
 
-def test_every_command_works_through_serve_which_stops_cleanly(capkeeper, manifest, spawn, state):
+def test_a_stack_lives_its_whole_life_through_serve_which_stops_cleanly(capkeeper, manifest, spawn, state):
     here = ["--sandbox", "--state", state]
     server = spawn("serve", "--port", "0", *here)
     url = server.stdout.readline().strip()

@@ -218,7 +218,7 @@ def test_jobs_go_on_when_their_host_ends_and_when_the_next_is_killed(capkeeper, 
 
 
 @pytest.mark.soak
-def test_a_job_tells_of_a_loss_and_leaves_a_successor_alone(capkeeper, clouds, job, manifest, spawn):
+def test_a_job_tells_of_a_loss_and_leaves_a_successor_alone(capkeeper, clouds, manifest, spawn):
     server = spawn("serve", "--port", "0", *clouds.flags, env=os.environ | {"CAPKEEPER_KEY": "key"})
     os.environ["CAPKEEPER_KEY"], there = "key", ["--url", server.stdout.readline().strip()]
     process = started(spawn("run", manifest(), "--ttl", "40s", *there, *WAITS, stdin=-1))

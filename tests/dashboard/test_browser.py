@@ -140,8 +140,12 @@ def test_search_by_keyboard_is_kept_in_the_address_and_back_returns_to_it(page, 
     page.get_by_label("State").select_option("ready")
     expect(names(page)).to_have_text(["shop"])
 
-    while page.evaluate("document.activeElement.textContent") != "shop":
+    for _ in range(100):
+        if page.evaluate("document.activeElement.textContent") == "shop":
+            break
         page.keyboard.press("Tab")
+    else:
+        pytest.fail("the Tab key never reaches the stack's link")
     page.keyboard.press("Enter")
     expect(page.locator("h1:visible")).to_have_text("shop")
     expect(page.locator("main")).to_be_focused()

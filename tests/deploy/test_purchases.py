@@ -40,7 +40,7 @@ def test_a_script_grants_purchases_only_when_it_is_asked_to(cloud, tmp_path):
     assert all(permission in granted for permission in PURCHASES[cloud])
 
 
-def test_googles_roles_cover_the_life_of_a_block_and_other_stacks_need_no_more_than_before(rig):
+def test_googles_roles_cover_the_life_of_a_block_and_other_stacks_need_no_future_reservations(rig):
     def role(name):
         return set(YAML(typ="safe").load(ROOT / f"infra/gcp/{name}.yaml")["includedPermissions"])
 

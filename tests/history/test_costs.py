@@ -84,7 +84,7 @@ def test_a_random_month_is_within_a_hundredth_of_the_ledger(rig):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", range(6))
-def test_so_is_one_on_three_slow_clouds_with_small_pages_and_messages_out_of_order(rig, seed, monkeypatch):
+def test_a_month_agrees_with_the_ledger_despite_slow_clouds_small_pages_and_disorder(rig, seed, monkeypatch):
     monkeypatch.setattr(recorder, "PAGE_BYTES", 3000)
     chance, rig.disorder_seed = random.Random(seed), seed
     rig.restart()

@@ -141,7 +141,11 @@ def test_the_sweep_and_the_list_read_the_largest_records(rig, count):
     assert rig.wait("zoo")["state"] == "released" and rig.is_empty()
 
 
-@pytest.mark.parametrize("reader", [sweep, lambda rig: rig.http("GET", "/api/stacks?after=sho&limit=5")])
+def list_a_page(rig):
+    assert len(rig.http("GET", "/api/stacks?after=sho&limit=5").json()["stacks"]) == 5
+
+
+@pytest.mark.parametrize("reader", [sweep, list_a_page])
 def test_memory_does_not_grow_with_the_number_of_stacks(rig, monkeypatch, reader):
     monkeypatch.setattr(hub, "RECORDS_AT_ONCE", 10)
     rig.apply(empty())
