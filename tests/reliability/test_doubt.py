@@ -112,3 +112,18 @@ def test_growth_in_doubt_is_not_made_again_elsewhere(rig, cloud):
     rig.sandbox.clear_faults()
     rig.advance("6m")
     assert (rig.stored_status("shop")["state"], billed(rig, cloud), most_ever_billed(rig)) == ("ready", 5, 5)
+
+
+def test_a_destroy_with_a_need_in_its_file_waits_for_a_purchase_that_is_all_that_is_known(rig):
+    rig.new_sandbox(operation_seconds=0, lag_seconds=120)
+    rig.sandbox.inject("drop_after", operation=CREATE["aws"])
+    after_first(rig, CREATE["aws"], lambda: outage(rig, "denied", write=True))
+    manifest = stack(capacity(1, {"cloud": "aws", "gpu": "L4", "regions": ["us-east-1"]}, layout="any"))
+    rig.apply(manifest, wait=False)
+    rig.advance("5s")
+    [pool] = rig.sandbox.state()["others"]
+    rig.sandbox.remove(pool["id"])
+    rig.advance("20s")
+    rig.sandbox.clear_faults()
+    assert billed(rig) == 1
+    assert (rig.destroy("shop", manifest, adopt=True)["state"], billed(rig)) == ("released", 0)

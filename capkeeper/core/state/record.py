@@ -115,8 +115,10 @@ class StackState(Payload):
 
     def retire(self, old: Revision | None, new: Revision) -> None:
         """Keep the specs of the resources that `new` drops, since releasing them may need what they said."""
-        former = self.retired | (old.manifest.resources if old else {})
-        dropped = self.resources.keys() - new.manifest.resources
+        former = self.retired | (old.manifest.resolved_resources() if old else {})
+        # A destroy is not planned, so a need in its manifest never becomes a spec.
+        kept = new.manifest.resolved_resources() if new.destroyed else new.manifest.resources
+        dropped = self.resources.keys() - kept
         self.retired = {name: spec for name, spec in former.items() if name in dropped}
         self.left = []
 
