@@ -80,7 +80,8 @@ def _plain() -> PipelineClient[HttpRequest, HttpResponse]:
 def get_url(url: str, **options: Any) -> HttpResponse:
     """Get a URL's path and query from our own endpoint, so that the token goes to no other host."""
     parts = urlsplit(url)
-    return _plain().send_request(HttpRequest("GET", f"{endpoint()}{parts.path}?{parts.query}"), **options)
+    request = HttpRequest("GET", f"{endpoint()}/{parts.path.lstrip('/')}?{parts.query}")
+    return _plain().send_request(request, **options)
 
 
 def names(id: str) -> list[str]:

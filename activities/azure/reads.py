@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import quote, urlencode
 
-from azure.core.exceptions import HttpResponseError
+from azure.core.exceptions import DecodeError, HttpResponseError
 
 from activities.azure import errors
 from activities.azure.client import get_url
@@ -18,6 +18,8 @@ def resource(id: str, query: Json | None = None) -> Json | None:
     """Return a resource, or None if it is not there."""
     try:
         return _get(_url(id, query))
+    except DecodeError:
+        raise  # A 404 that is cut off may have said that the subscription is out of sight.
     except HttpResponseError as exception:
         if errors.means_gone(errors.translate(exception)):
             return None
@@ -43,6 +45,7 @@ def _url(path: str, query: Json | None) -> str:
 
 def _get(url: str) -> Json:
     response = get_url(url)
-    response.raise_for_status()
+    if response.status_code != 200:
+        raise HttpResponseError(response=response)
     body: Json = response.json()
     return body

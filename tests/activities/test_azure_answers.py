@@ -1,10 +1,12 @@
 """Answers that Azure can give, and that are easy to misread."""
 
 import pytest
+from azure.core.exceptions import HttpResponseError
 
 from activities.azure import reads
 from capkeeper.core.model import Step
 from capkeeper.sandbox.azure import capacity as served
+from capkeeper.sandbox.wire import Response
 from tests.support import arm
 from tests.support.stacks import CREATE, DELETE, SIZE, calls, capacity, per_zone, source, stack
 
@@ -188,3 +190,13 @@ def test_a_size_that_cannot_be_reserved_is_warned_of_and_left_for_azure_to_refus
 def test_reads_use_the_api_version_that_the_sdk_writes_with(rig):
     rig.apply(shop())
     assert {call["query"]["api-version"] for call in rig.writes()} == {reads.API_VERSION}
+
+
+@pytest.mark.parametrize(("status", "body"), [(404, b'{"error": {"code": "Subscrip'), (202, b"{}")])
+def test_an_answer_that_is_no_answer_is_taken_neither_for_the_object_nor_for_its_absence(
+    rig, monkeypatch, status, body
+):
+    reply = Response(status, {"Content-Type": "application/json"}, body)
+    monkeypatch.setattr(rig.sandbox, "handle", lambda request: reply)
+    with pytest.raises(HttpResponseError):
+        reads.resource(f"{reads.provider('any')}/capacityReservationGroups/any")
