@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from activities.adapter import PENDING
 from activities.failure import Failure
 from capkeeper.core.model import READ_LAG, Error, Outcome, Step, marks
 
@@ -11,7 +12,7 @@ FEE_MARK = marks.FEE
 def after_error(step: Step, failure: Failure) -> Outcome:
     """Interpret an error of the purchase itself. It is never `retry`, which would send it again."""
     if failure.error.kind == "transient":
-        return Outcome(state="pending")
+        return PENDING
     # An outcome with the object is the planner's proof that nothing was bought.
     return Outcome(state="failed", obj=step.before or step.obj.gone(), error=failure.error)
 
@@ -19,7 +20,7 @@ def after_error(step: Step, failure: Failure) -> Outcome:
 def not_found(step: Step) -> Outcome:
     """Go on looking for a purchase that may have been sent, for as long as reads can lag."""
     if step.progress.pending_for <= READ_LAG:
-        return Outcome(state="pending")
+        return PENDING
     message = "no answer came, and five minutes of looking did not find it"
     return Outcome(state="failed", error=Error(kind="conflict", code="NotFound", message=message))
 

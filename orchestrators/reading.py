@@ -14,7 +14,7 @@ from capkeeper.core.model.pacing import Window
 from capkeeper.core.model.reads import Matches, Offers, Purchases, Reading
 from capkeeper.core.resources.limits import offer_key
 from orchestrators.claims import with_holders
-from orchestrators.runtime import Context, Flow, gather, interruption, now, sent, sleep_until, together
+from orchestrators.runtime import Context, Flow, gather, interruption, now, sleep_until, together
 
 READS_AT_ONCE = 20
 TRIES: Mapping[str, int] = {"throttled": 8, "lag": 3, "transient": 3}
@@ -128,7 +128,7 @@ def read[R: Reading](
 
 
 def _call(context: Context, activity: str, about: Payload | str) -> task.Task[Json]:
-    return context.call_activity(activity, input=about if isinstance(about, str) else sent(context, about))
+    return context.call_activity(activity, input=about if isinstance(about, str) else about.pack())
 
 
 def _as[R: Reading](model: type[R], results: list[Json | None]) -> list[R]:

@@ -16,10 +16,11 @@ from capkeeper.core.state.record import Refusal, Revision
 from orchestrators.lane import Report
 from orchestrators.preview import Preview
 from orchestrators.reading import price_readings, readings
-from orchestrators.runtime import Background, Context, Flow, any_of, entity_of, log, now, sent
+from orchestrators.runtime import Background, Context, Flow, any_of, entity_of, log, now
 from orchestrators.versions import VERSION, replaceable, versioned
 
-NEWS_EVERY = timedelta(seconds=1)
+NEWS_AFTER = timedelta(seconds=1)
+"""How long what a lane has reported waits for more, or for the run's end, before the stack is told."""
 
 
 def _hand_back(context: Context, payload: Json) -> None:
@@ -63,7 +64,7 @@ def _run(context: Context, job: Assignment) -> Flow[Checkpoint]:
 
 def _child(context: Context, name: str, payload: Payload) -> task.Task[Json]:
     # On Azure a child has only the version that its parent passes.
-    return context.call_sub_orchestrator(name, input=versioned(sent(context, payload)), version=VERSION)
+    return context.call_sub_orchestrator(name, input=versioned(payload.pack()), version=VERSION)
 
 
 class _Execution:
@@ -78,6 +79,7 @@ class _Execution:
         self.accepted: Revision | None = planner.revision if job.proposal else None
         self.writes = 0
         self.told = planner.now
+        self.news_timer: task.Task[Any] | None = None
         self.whole_state_told = False
 
     def execute(self) -> Flow[Checkpoint]:
@@ -97,13 +99,15 @@ class _Execution:
                 else:
                     pre_empted, self.readings = True, []
                     planner.withdraw(steps)
-            yield from any_of([*self.lanes, *(reading.task for reading in self.readings)])
+            news = self.news_timer if self.lanes else None
+            yield from any_of([*self.lanes, *(reading.task for reading in self.readings), news])
             planner.now = now(self.context)
-            self._hear_from_lanes()
+            slower = self._hear_from_lanes()
+            self._launch([] if pre_empted else slower)
             self._hear_from_readings()
             steps = [] if pre_empted else planner.next_steps()
-            if self.lanes and not steps and planner.now - self.told >= NEWS_EVERY:
-                self.context.signal_entity(self.stack, "checkpoint", self._news([]))
+            if self.lanes and not steps:
+                self._tell_soon()
         due = planner.finish()
         return self._checkpoint(state=planner.state, due=due, pre_empted=pre_empted)
 
@@ -120,13 +124,17 @@ class _Execution:
             self.whole_state_told = False
             self._launch(self.planner.begin())
 
-    def _hear_from_lanes(self) -> None:
+    def _hear_from_lanes(self) -> list[Step]:
+        """Learn what the lanes that have ended report, and return the steps that need new lanes at once."""
+        slower = []
         for lane in [lane for lane in self.lanes if lane.is_complete]:
             report = Report.unpack(lane.get_result())
             for before in self.lanes.pop(lane):
                 step = before.but(progress=report.progress[before.token])
                 self.planner.learn(step)
                 self._log(step)
+                slower += [step] if report.split and not step.progress.finished else []
+        return slower
 
     def _log(self, step: Step) -> None:
         outcome = step.progress.outcome
@@ -135,13 +143,20 @@ class _Execution:
             where = {"stack": self.job.stack, "run": self.job.run, "resource": step.resource}
             log(self.context, f"step {outcome.state}", step=step.summary, error=error, **where)
 
+    def _tell_soon(self) -> None:
+        """Keep the status up to date while slower lanes go on."""
+        if self.news_timer is None:
+            self.news_timer = self.context.create_timer(NEWS_AFTER)
+        elif self.news_timer.is_complete:
+            self.context.signal_entity(self.stack, "checkpoint", self._news([]))
+
     def _news(self, steps: list[Step]) -> Json:
-        planner = self.planner
+        planner, self.news_timer = self.planner, None
         self.writes += sum(step.action != "wait" for step in steps)
         if self.whole_state_told:
             changed = {name: planner.state.resources[name] for name in sorted(planner.touched)}
-            return sent(self.context, self._checkpoint(resources=changed, listings=planner.state.listings))
-        return sent(self.context, self._checkpoint(state=planner.state))
+            return self._checkpoint(resources=changed, listings=planner.state.listings).pack()
+        return self._checkpoint(state=planner.state).pack()
 
     def _checkpoint(self, **fields: Any) -> Checkpoint:
         self.checkpoints += 1

@@ -11,7 +11,7 @@ from durabletask.entities import EntityInstanceId
 from durabletask.task import OrchestrationContext as Context
 
 from activities import logs
-from capkeeper.core.model import Error, Json, Payload
+from capkeeper.core.model import Error
 from capkeeper.core.model.searches import SearchProgress
 
 __all__ = ["Context"]
@@ -25,11 +25,6 @@ def entity_of(stack: str) -> EntityInstanceId:
 
 def now(context: Context) -> datetime:
     return context.current_utc_datetime.replace(tzinfo=UTC)
-
-
-def sent(context: Context, payload: Payload) -> Json:
-    """Pack the input of a call. A replayed call is not sent again, so it needs none."""
-    return {} if context.is_replaying else payload.pack()
 
 
 def sleep_until(context: Context, time: datetime | None) -> Flow[datetime]:

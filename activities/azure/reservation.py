@@ -62,14 +62,16 @@ class Reservations(ArmAdapter):
 
     def poll_all(self, steps: list[Step]) -> Iterator[Outcome]:
         """Find with one read which of a group's purchases have arrived, and poll the others' operations."""
-        for index, (group, inside) in enumerate(groupby(steps, key=lambda step: azure_parent(step.obj.id))):
+        if len({step.obj.zone for step in steps}) == 1:
+            yield from self.poll_in_turn(steps)
+            return
+        # Reads have a far lower rate limit than polls, so none is made until an operation has ended.
+        yield (first := self.poll(steps[0]))
+        others = [] if first.state == "pending" else steps[1:]
+        for group, inside in groupby(others, key=lambda step: azure_parent(step.obj.id)):
             siblings = list(inside)
-            # Reads have a far lower rate limit than polls, so none is made until an operation has ended.
-            arrived = _arrived(group, siblings) if index else set()
-            for step in siblings:
-                yield (outcome := DONE if step.token in arrived else self.poll(step))
-                if outcome.state == "pending":
-                    return
+            arrived = _arrived(group, siblings)
+            yield from (DONE if step.token in arrived else self.poll(step) for step in siblings)
 
     def create(self, step: Step) -> Outcome:
         if refusal := self.taken(step):

@@ -64,6 +64,17 @@ def test_a_zone_that_hangs_holds_up_no_resource_that_does_without_it(rig):
     assert rig.stored_status("shop")["resources"]["web"]["state"] == "ready"
 
 
+@pytest.mark.parametrize("count", [1, GROUPS])
+def test_what_the_other_zones_have_given_shows_while_one_hangs(rig, count):
+    rig.sandbox.inject("hang_operation", operation=CREATE["azure"], zone="3", times=None)
+    rig.apply(stack(resources=dict(list(groups().items())[:count])), wait=False)
+    rig.advance("8s")
+    assert held(rig.stored_status("shop")) == [2] * count
+    polls = len(calls(rig, "operations.get"))
+    rig.advance("20s")
+    assert len(calls(rig, "operations.get")) > polls
+
+
 def test_once_one_group_can_be_deleted_the_others_follow_at_once(rig):
     rig.apply(stack(resources=groups()))
     assert rig.destroy("shop")["state"] == "released" and rig.is_empty()

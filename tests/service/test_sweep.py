@@ -48,8 +48,8 @@ def test_a_stack_whose_wake_up_was_lost_still_expires(rig, caplog):
 
 def test_a_terminated_run_is_taken_up_again_and_buys_once(rig, caplog):
     rig.apply(manifest(), wait=False)
-    while len(rig.writes()) < 2:
-        rig.advance("1s")
+    rig.advance("1s")
+    assert len(rig.writes()) >= 2
     terminate_run(rig)
 
     rig.advance("1m")
@@ -68,8 +68,8 @@ def test_a_terminated_run_is_taken_up_again_and_buys_once(rig, caplog):
 
 def test_a_destroy_behind_a_run_that_is_lost_goes_ahead(rig):
     rig.apply(manifest(), wait=False)
-    while len(rig.writes()) < 2:
-        rig.advance("1s")
+    rig.advance("1s")
+    assert len(rig.writes()) >= 2
     instance = terminate_run(rig)
     with rig.host._hub.transaction():
         rig.host._hub.delete_instance(instance)
@@ -84,8 +84,8 @@ def test_a_destroy_behind_a_run_that_is_lost_goes_ahead(rig):
 
 def test_a_stack_whose_runs_keep_dying_says_so_and_recovers(rig):
     rig.apply(manifest(), wait=False)
-    while len(rig.writes()) < 2:
-        rig.advance("1s")
+    rig.advance("1s")
+    assert len(rig.writes()) >= 2
     rig.sandbox.inject("throttle", times=None)
     for _ in range(2):
         terminate_run(rig)

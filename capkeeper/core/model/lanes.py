@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
 from itertools import batched, groupby
 from typing import Any
 
@@ -11,6 +12,7 @@ from capkeeper.core.model.steps import Step, Steps
 MOST_STEPS = 50
 CALLS_AT_ONCE = 60
 """For one kind in one scope, at first. EC2 takes a burst of 50 and Azure one of 120."""
+WAIT_FOR_OTHER_ZONES = timedelta(seconds=2)
 
 
 class Load(Steps):
@@ -28,6 +30,16 @@ def share_out(steps: list[Step]) -> Iterator[Load]:
             yield Load(steps=list(load), window=1 if pushed_back else share)
 
 
+def should_split(load: Load, unfinished: list[Step], finished: datetime | None, next_poll: datetime) -> bool:
+    """Tell whether a lane of several zones, whose last step ended at `finished`, now waits for slow ones.
+
+    A lane reports only at its end, so it would keep back the purchases and refusals of the other zones.
+    """
+    slow = finished is not None and next_poll > finished + WAIT_FOR_OTHER_ZONES
+    several = len({step.obj.zone for step in load.steps}) > 1
+    return slow and several and all(step.progress.state == "pending" for step in unfinished)
+
+
 def _polled_together(steps: list[Step]) -> list[list[Step]]:
     """Split steps by zone. Where one read shows a group and not a zone, keep each group's purchases together.
 
@@ -37,8 +49,8 @@ def _polled_together(steps: list[Step]) -> list[list[Step]]:
     zones: dict[str, set[str]] = defaultdict(set)
     for step in steps:
         zones[step.resource].add(step.obj.zone)
-    in_groups = KINDS[steps[0].obj.kind].listed_with and all(step.action == "create" for step in steps)
-    if in_groups and len(zones) > len(by_zone):
+    unsent = all(step.action == "create" and step.progress.state != "pending" for step in steps)
+    if KINDS[steps[0].obj.kind].listed_with and unsent and len(zones) > len(by_zone):
         return _grouped(steps, lambda step: sorted(zones[step.resource]))
     return by_zone
 

@@ -103,8 +103,12 @@ def like_those_done(before: list[Step], polled: list[Step], now: datetime) -> li
 
 
 def lag_is_over(before: list[Step], asked: list[Step], now: datetime) -> list[Step]:
-    """Return the steps that wait out a lag, due at once, if one that waited beside them has got through."""
-    waiting = {step.token: step for step in before if _met(step, "lag") and step.progress.state == "retry"}
+    """Return the deletes that wait out a lag, due at once, if one that waited beside them has got through.
+
+    Other actions are left alone, since some give up after a number of tries.
+    """
+    retried = (step for step in before if step.action == "delete" and step.progress.state == "retry")
+    waiting = {step.token: step for step in retried if _met(step, "lag")}
     if not any(step.token in waiting and step.progress.error is None for step in asked):
         return []
     others = waiting.keys() - {step.token for step in asked}
