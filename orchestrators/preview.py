@@ -74,13 +74,15 @@ def _preview(
     seen = yield from observe(context, work, priced=priced, claiming=not shown)
     offers: dict[str, Offer] = {}
     idle = IdleSearch()
+    # A cancel is left to the run: a hunt that it ended here would fail the plan, with all its other changes.
+    reasons = [reason for reason in job.reasons if reason != "cancel"]
 
     def check(purchases: list[Machines]) -> Flow[None]:
         offers.update((yield from preflight(context, purchases)))
 
     # What a preflight rules out sends the rehearsal to the next source, which needs one in its turn.
     for _ in range(MOST_PREFLIGHTS):
-        rehearsal = Rehearsal(revision, seen.state, time, job.reasons, offers, seen.matches).rehearse()
+        rehearsal = Rehearsal(revision, seen.state, time, reasons, offers, seen.matches).rehearse()
         if not (unchecked := rehearsal.unchecked()):
             break
         yield from together(

@@ -286,3 +286,14 @@ def test_a_cancel_during_the_payment_keeps_the_next_offer_from_being_bought(rig)
     rig.apply(pretrain("aws", hunt="1d"), wait=False)
     rig.advance("10s")
     assert (rig.cancel("shop")["state"], gpus(rig)["error"]["code"], fees(rig)) == ("failed", "Cancelled", [])
+
+
+def test_a_cancel_before_the_plan_buys_no_block_and_keeps_the_revision(rig):
+    rig.apply(stack(capacity(5, source("aws", zones=1))), wait=False)
+    rig.advance("0s")
+    manifest = pretrain("aws", hunt="1d")
+    manifest["resources"]["web"] = capacity(1, source("aws", zones=1))
+    rig.apply(manifest, wait=False)
+    assert rig.cancel("shop")["resources"]["web"]["held"] == 1
+    rig.advance("20m")
+    assert (gpus(rig)["error"]["code"], calls(rig, PURCHASE["aws"])) == ("Cancelled", [])

@@ -129,6 +129,23 @@ def test_nothing_more_is_asked_for_when_an_open_ask_is_refused_after_cancel(rig)
     assert len(calls(rig, CREATE["gcp"])) == 1
 
 
+@pytest.mark.parametrize("before_the_plan", [True, False])
+def test_a_cancel_ends_the_hunt_of_a_new_revision_and_keeps_its_other_changes(rig, before_the_plan):
+    set_stock(rig, "gcp", 0)
+    rig.apply(stack(capacity(5, ONE_ZONE)), wait=False)
+    rig.advance("0s" if before_the_plan else "1m")  # A revision is planned only after the run in progress.
+    gpus = capacity(2, source("gcp", zones=1), hunt="1h")
+    rig.apply(stack(capacity(1, ONE_ZONE), resources={"gpus": gpus}), wait=False)
+    rig.advance("0s" if before_the_plan else "1m")
+    set_stock(rig, "gcp", 2 if before_the_plan else 0)
+    status = rig.cancel("shop")
+    assert (status["resources"]["web"]["state"], status["resources"]["gpus"]["state"]) == ("ready", "failed")
+    assert "was refused" not in status["error"]["message"]
+    set_stock(rig, "gcp", 2)
+    rig.advance("20m")
+    assert (per_zone(rig, "aws"), per_zone(rig, "gcp")) == ([1, 0, 0], [0, 0, 0])
+
+
 def test_a_resource_cannot_change_its_type(rig):
     rig.apply(stack(capacity(1, source("gcp", zones=1))))
     assert rig.apply(stack(POLICY))["error"]["code"] == "TypeChanged"
